@@ -1,0 +1,72 @@
+"""The parameters that every method has, and how a parameter declares its legal values."""
+
+import math
+import re
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, NewType, TypeVar
+
+from trainables.errors import BadInput
+
+Value = bool | int | float | str
+Params = dict[str, Value]
+
+Widths = NewType("Widths", str)
+"""Hidden layer widths, written `256x256`, or `none`."""
+
+MAX_WIDTH = 16_384
+SIZES = ("train_size", "val_size", "test_size")
+SCORING = ("eps", "attack_steps", *SIZES)
+"""What defines the score. These have one value in a study, or arms would not be comparable."""
+
+Number = TypeVar("Number", int, float)
+
+
+def bounded(default: Number, low: float, high: float = math.inf) -> Number:
+    """A parameter that must lie in `low..high`, both ends included."""
+    return field(default=default, metadata={"bounds": (low, high)})
+
+
+def layer_widths(widths: str) -> list[int]:
+    return [] if widths == "none" else [int(width) for width in widths.split("x")]
+
+
+def kind(parameter: Field[Any]) -> str:
+    """The name of a parameter's type, whether or not its module postpones annotations."""
+    return getattr(parameter.type, "__name__", str(parameter.type))
+
+
+def check(parameter: Field[Any], value: Any) -> None:
+    """Raise `BadInput` unless `value` is legal for `parameter`."""
+    name = parameter.name
+    if "bounds" in parameter.metadata:
+        low, high = parameter.metadata["bounds"]
+        if not low <= value <= high:
+            nearest = high if value > high else low
+            raise BadInput(f"{name}={value:g} is out of range; the nearest valid value is {nearest:g}")
+    if kind(parameter) == "Widths":
+        if not re.fullmatch(r"none|[1-9][0-9]{0,8}(x[1-9][0-9]{0,8})*", value):
+            raise BadInput(f"{name}={value} is not a list of layer widths; write 256x256, or none")
+        if max(layer_widths(value), default=0) > MAX_WIDTH:
+            raise BadInput(f"{name}={value} is too wide; the nearest valid width is {MAX_WIDTH}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    lr: float = bounded(1e-3, 1e-12)
+    """Adam's constant learning rate."""
+    epochs: int = bounded(10, 1)
+    batch_size: int = bounded(64, 2)
+    """At least two, for batch norm. A smaller training split is one batch."""
+    eval_every: int = bounded(0, 0)
+    """Epochs between validation scores; 0 scores at the end only."""
+    train_size: int = bounded(50_000, 2)
+    val_size: int = bounded(10_000, 1)
+    test_size: int = bounded(10_000, 1)
+    eps: float = bounded(0.1, 0, 1)
+    """L∞ radius of the scoring attack, on pixels in 0..1."""
+    attack_steps: int = bounded(20, 1)
+    """PGD steps of the scoring attack."""
+
+    def __post_init__(self) -> None:
+        for parameter in fields(self):
+            check(parameter, getattr(self, parameter.name))

@@ -1,0 +1,1 @@
+"""Image sets, held as uint8 tensors."""

@@ -1,0 +1,55 @@
+"""From a name and the wanted sizes to a `Data`."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+
+from trainables.data import sources
+from trainables.data.color import N_COLORS, paint, random_colors
+from trainables.data.splits import Data, Split
+from trainables.errors import BadInput, unknown
+from trainables.randomness import stream
+
+GREY_SETS: dict[str, Callable[[], sources.Source]] = {
+    "digits": sources.digits,
+    "mnist": partial(sources.idx_files, "MNIST"),
+    "fashion-mnist": partial(sources.idx_files, "FashionMNIST"),
+}
+NAMES = [*GREY_SETS, *(f"color-{name}" for name in GREY_SETS)]
+
+
+def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = ()) -> Data:
+    """Load a named set. `sizes` are caps, but those named in `required` are met or refused."""
+    if name not in NAMES:
+        raise unknown("data", name, NAMES)
+    source = GREY_SETS[name.removeprefix("color-")]()
+
+    def fit(key: str, available: int) -> int:
+        if key in required and sizes[key] > available:
+            raise BadInput(f"{key}={sizes[key]} is more than {name} has left; the nearest valid value is {available}")
+        return min(sizes[key], available)
+
+    total = len(source.train)
+    if source.val is not None:
+        train_size = fit("train_size", total)
+        val = source.val[: fit("val_size", len(source.val))]
+    else:
+        # The splits share one pool. A required size is served first, and a mere cap leaves training most of it.
+        if "val_size" in required:
+            val_size = fit("val_size", total - 2)
+        else:
+            val_size = fit("val_size", max(1, total - sizes["train_size"] if "train_size" in required else total // 5))
+        train_size = fit("train_size", total - val_size)
+        val = source.train[total - val_size :]
+    splits = {"train": source.train[:train_size], "val": val, "test": source.test[: fit("test_size", len(source.test))]}
+
+    classes = {sources.TASK: sources.CLASSES}
+    colored = name.startswith("color-")
+    if colored:
+        splits = {part: _with_fixed_colors(split, part) for part, split in splits.items()}
+        classes["color"] = N_COLORS
+    return Data(name, splits["train"], splits["val"], splits["test"], classes, recolor=colored)
+
+
+def _with_fixed_colors(split: Split, part: str) -> Split:
+    colors = random_colors(len(split), stream("cpu", "colors", part))
+    return Split(paint(split.images, colors), split.labels | {"color": colors})

@@ -1,0 +1,1 @@
+"""Scoring a frozen encoder, always in float32."""

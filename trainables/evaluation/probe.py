@@ -1,0 +1,49 @@
+"""The linear softmax probe."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from trainables.method import Method
+
+L2_PENALTY = 1e-4
+MAX_ITERATIONS = 100
+
+
+class Classifier(nn.Module):
+    """A method's encoder, then a probe: images in 0..1 to logits."""
+
+    def __init__(self, method: Method, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.method = method
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(self.method.encode(x), self.weight, self.bias)
+
+
+def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The weight and bias that minimise mean cross-entropy + `L2_PENALTY` / 2 · |weight|², by L-BFGS."""
+    # Solving in whitened coordinates leaves the optimum where it is, and reaches it whatever the latents' scale.
+    centre = features.mean(0)
+    centred = features - centre
+    variances, axes = torch.linalg.eigh(centred.double().T @ centred.double() / len(features))
+    whiten = (axes * (variances.clamp(min=0) + 100 * L2_PENALTY).rsqrt()).to(features.dtype)
+    # Classes along the first axis: softmax over a short last axis is several times slower.
+    whitened = (centred @ whiten).T.contiguous()
+    weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
+    bias = features.new_zeros(classes, 1, requires_grad=True)
+    solver = torch.optim.LBFGS(
+        [weight, bias], max_iter=MAX_ITERATIONS, history_size=10, tolerance_change=1e-7, line_search_fn="strong_wolfe"
+    )
+
+    def objective() -> Tensor:
+        solver.zero_grad()
+        logits = torch.addmm(bias, weight, whitened)
+        loss = F.cross_entropy(logits[None], labels[None]) + L2_PENALTY / 2 * (weight @ whiten.T).square().sum()
+        loss.backward()
+        return loss.detach()
+
+    solver.step(objective)
+    fitted = weight.detach() @ whiten.T
+    return fitted, bias.detach()[:, 0] - fitted @ centre

@@ -1,0 +1,22 @@
+"""Which device and precision a worker trains in."""
+
+import torch
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def training_precision(device: torch.device) -> str:
+    """`bf16` where the hardware multiplies it natively; emulated, it is slower than `fp32`."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return "bf16" if native else "fp32"
+
+
+def tune_worker() -> None:
+    """One thread, since every core has its own worker; no denormals, which Adam's decaying moments are full of."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)

@@ -1,0 +1,40 @@
+"""What the driver and a worker say to each other about a trial."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from trainables.config import Params
+
+State = Literal["unfinished", "complete", "diverged", "failed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    trial: int
+    method: str
+    params: Params
+    seed: int
+    score_test: bool = False
+    """True in the confirm stage only."""
+
+
+class Point(NamedTuple):
+    """Metrics at the end of an epoch."""
+
+    epoch: int
+    time_ms: int
+    metrics: dict[str, float]
+
+
+@dataclass(kw_only=True)
+class Update:
+    """What has happened since the last update."""
+
+    trial: int
+    state: State = "unfinished"
+    progress: float = 0.0
+    precision: str | None = None
+    points: list[Point] = field(default_factory=list)
+    checkpoint: bytes | None = None
+    """The final checkpoint of a complete trial, or the state to resume an unfinished one from."""
+    error: str | None = None

@@ -1,0 +1,79 @@
+"""One configuration and one seed, from first step to final checkpoint."""
+
+import math
+import time
+import traceback
+from collections.abc import Mapping
+from functools import cached_property
+
+from trainables import checkpoint
+from trainables.data.splits import Data
+from trainables.evaluation.scores import fit_classifiers, score
+from trainables.hardware import training_precision
+from trainables.loop import Loop
+from trainables.messages import Assignment, Point, Update
+from trainables.method import Method
+
+
+class Trial:
+    def __init__(
+        self, assignment: Assignment, methods: Mapping[str, type[Method]], data: Data, resume: bytes | None = None
+    ) -> None:
+        self.assignment = assignment
+        self.method_class = methods[assignment.method]
+        self.data = data
+        self.resume = resume
+        self.precision = training_precision(data.train.images.device)
+        self.splits = ["val", "test"] if assignment.score_test else ["val"]
+
+    @cached_property
+    def loop(self) -> Loop:
+        # Built on first use, inside `advance`, so that a method which cannot be built fails as a trial.
+        seed = self.assignment.seed
+        method = self.method_class.create(self.assignment.params, self.data.shape, seed)
+        loop = Loop(method, self.data, seed, self.precision)
+        if self.resume is not None:
+            loop.restore(*checkpoint.from_bytes(self.resume))
+        return loop
+
+    def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
+        """Train for `seconds`, or to the end. Never raises: divergence and errors are results.
+
+        With `save`, an unfinished trial's update carries the state to resume from.
+        """
+        update = Update(trial=self.assignment.trial, precision=self.precision)
+        deadline = time.monotonic() + seconds
+        epoch = 0
+        try:
+            while update.state == "unfinished":
+                epoch = self.loop.epoch + 1
+                if (means := self.loop.step()) is not None:
+                    self._end_epoch(means, update)
+                if time.monotonic() >= deadline:
+                    break
+            update.progress = self.loop.steps / self.loop.total_steps
+            if save and update.state == "unfinished":
+                update.checkpoint = checkpoint.to_bytes(*self.loop.state())
+        except FloatingPointError as error:
+            update.state, update.error = "diverged", str(error)
+            # Logged as the last values, so that no earlier score stands for the trial.
+            zeros = {f"{split}/{kind}_accuracy": 0.0 for split in self.splits for kind in ("clean", "robust")}
+            update.points.append(Point(epoch, _now_ms(), zeros))
+        except Exception:
+            update.state, update.error = "failed", traceback.format_exc()
+        return update
+
+    def _end_epoch(self, metrics: dict[str, float], update: Update) -> None:
+        method, epoch = self.loop.method, self.loop.epoch
+        last = epoch == method.config.epochs
+        if last or (method.config.eval_every and epoch % method.config.eval_every == 0):
+            classifiers = fit_classifiers(method, self.data)
+            for split in self.splits if last else ["val"]:
+                metrics |= score(method, classifiers, self.data, split, self.assignment.seed)
+            if last:
+                update.checkpoint, update.state = checkpoint.final_checkpoint(method, classifiers), "complete"
+        update.points.append(Point(epoch, _now_ms(), metrics))
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

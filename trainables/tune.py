@@ -1,0 +1,53 @@
+"""The Ray Tune trainable. One class wraps every method, because Ray cannot reuse a worker across classes."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+from ray import tune
+
+from trainables.data.splits import Data
+from trainables.hardware import best_device, tune_worker
+from trainables.method import Method
+from trainables.trial import Trial
+
+STEP_SECONDS = 1.0
+IDLE_SECONDS = 0.2
+CHECKPOINT_SECONDS = 30.0
+
+
+class PackTrainable(tune.Trainable):
+    """Trains a pack: `config["pack"]` refers to a list of (assignment, state to resume from or None).
+
+    Each result holds `updates`, a reference to one `Update` per live trial. Checkpoints ride in those, so
+    workers need no disk. An empty pack only keeps its worker warm, until the driver pauses it.
+    """
+
+    def setup(self, config: dict[str, Any], methods: Mapping[str, type[Method]], data: Data) -> None:  # type: ignore[override]
+        tune_worker()
+        self.methods = methods
+        self.data = data.to(best_device())
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        pack = ray.get(new_config["pack"])
+        self.trials = [Trial(assignment, self.methods, self.data, resume) for assignment, resume in pack]
+        self.saved_at = time.monotonic()
+        self.pausing = False
+        return True
+
+    def pause(self) -> None:
+        """Make the next step save every trial's state and end the pack."""
+        self.pausing = True
+
+    def step(self) -> dict[str, Any]:
+        if not self.trials:
+            time.sleep(0 if self.pausing else IDLE_SECONDS)
+            return {"done": self.pausing}
+        if save := self.pausing or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
+            self.saved_at = time.monotonic()
+        seconds = 0 if self.pausing else STEP_SECONDS / len(self.trials)
+        updates = [trial.advance(seconds, save) for trial in self.trials]
+        self.trials = [trial for trial, news in zip(self.trials, updates, strict=True) if news.state == "unfinished"]
+        return {"updates": ray.put(updates), "done": self.pausing or not self.trials}
