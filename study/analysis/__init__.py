@@ -1,0 +1,1 @@
+"""Statistics, verdict, figures and page. Reads the results table and nothing else."""

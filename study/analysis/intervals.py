@@ -1,0 +1,53 @@
+"""Paired t intervals over seeds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+
+from scipy.special import stdtr, stdtrit
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The mean of paired differences, and its standard error."""
+
+    mean: float
+    error: float
+    n: int
+
+    @property
+    def p_value(self) -> float:
+        return float(2 * stdtr(self.n - 1, -abs(self.mean) / self.error))
+
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        half = float(stdtrit(self.n - 1, 1 - alpha / 2)) * self.error
+        return self.mean - half, self.mean + half
+
+
+def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) -> Difference | None:
+    """Over the seeds that both accuracies have; None with under two."""
+    differences = [ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys()]
+    if len(differences) < 2:
+        return None
+    # Accuracies move in steps of one image, so equal differences are a coincidence and not a spread of zero.
+    spread = max(stdev(differences), 1 / (images * math.sqrt(6)))
+    return Difference(fmean(differences), spread / math.sqrt(len(differences)), len(differences))
+
+
+def holm_intervals(differences: Sequence[Difference]) -> list[tuple[float, float]]:
+    """Each at the level that Holm's procedure tests it at, so it excludes zero exactly when Holm rejects."""
+    intervals, standing = {}, len(differences)
+    for index in sorted(range(len(differences)), key=lambda index: differences[index].p_value):
+        intervals[index] = differences[index].interval(ALPHA / standing)
+        standing -= differences[index].p_value < ALPHA / standing
+    return [intervals[index] for index in range(len(differences))]
+
+
+def sampling_error(accuracies: Sequence[float], images: int) -> float:
+    """The 95% half-width that a finite test set gives an accuracy, or the difference of two if independent."""
+    # Agresti and Coull's adjustment keeps it above zero at accuracies of 0 and 1.
+    shares = [(accuracy * images + 2) / (images + 4) for accuracy in accuracies]
+    return 1.96 * math.sqrt(sum(share * (1 - share) for share in shares) / (images + 4))

@@ -1,0 +1,34 @@
+"""The results table in memory."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class About:
+    """What the rows do not say. The Parquet file carries it as metadata."""
+
+    study: str
+    question: str
+    scale: str
+    data: str
+    objective: str
+    axis: list[str]
+    sampled: bool
+    """Whether TPE chose any axis values."""
+    search_trials: int
+    """How many the search needs in all."""
+    confirm_seeds: int
+    rounds: list[list[str]]
+    """The configurations that each round confirms, the winner first."""
+    definition: dict[str, str]
+    commands: list[str]
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Table:
+    about: About
+    rows: list[Row]

@@ -1,0 +1,167 @@
+"""The answer in a few sentences, under the rules of evidence in docs/evidence.md."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from study.analysis.intervals import holm_intervals, paired, sampling_error
+from study.analysis.ranking import Standing, best_per_arm, finalists, group, standings
+from study.analysis.table import About, Row, Table
+
+ACCURACIES = ("clean_accuracy", "robust_accuracy")
+MOST_NAMED = 6
+
+
+@dataclass(frozen=True)
+class Margin:
+    """Winner minus baseline on the test split, with its 95% interval."""
+
+    baseline: str
+    mean: float
+    low: float
+    high: float
+    seeds: int
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentences: list[str]
+    best: Row | None = None
+    """One trial of the winner."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """The winner's mean accuracies: `val/` from the search, `test/` from the confirm stage."""
+    margins: list[Margin] = field(default_factory=list)
+    confirmed: list[Standing] = field(default_factory=list)
+    """The finalists' confirm trials, if the last round confirms this winner."""
+
+
+def judge(table: Table) -> Verdict:
+    about, rows = table.about, table.rows
+    ranked = standings(rows, about.objective)
+    if not (leaders := finalists(ranked)):
+        return Verdict(["No answer: no trial on the axis has completed.", *_mishaps(rows)])
+    winner = leaders[0]
+    scores = {f"val/{name}": winner.mean(f"val/{name}") for name in ACCURACIES}
+    where = f"{about.scale} scale, {about.data}"
+    on_validation = f"On validation, over {_seeds(len(winner.rows))}: {_accuracies(winner, 'val', about)}."
+
+    ended = sum(len(standing.rows) for standing in ranked)
+    if ended < about.search_trials:
+        sentences = [f"Leader so far ({where}): {winner.configuration}.", on_validation]
+        sentences.append(f"No claim yet: {ended} of {about.search_trials} search trials have ended.")
+        return Verdict([*sentences, *_mishaps(rows)], _best_trial(winner), scores)
+
+    sentences, margins = [f"Best ({where}): {winner.configuration}."], []
+    confirmed = _confirmed(table, winner)
+    if confirmed:
+        scores |= {f"test/{name}": confirmed[0].mean(f"test/{name}") for name in ACCURACIES}
+        fresh = _seeds(len(confirmed[0].rows), "fresh ")
+        sentences.append(f"On the test split, over {fresh}: {_accuracies(confirmed[0], 'test', about)}.")
+        margins = _margins(confirmed, about)
+        sentences += _claims(confirmed, margins, about)
+    else:
+        sentences += [on_validation, "No claim: it is unconfirmed, and the best validation score of a search runs high."]
+    sentences += [*_rivals(winner, ranked, about), *_doubts(confirmed, ranked, table), *_mishaps(rows)]
+    best = _best_trial(confirmed[0] if confirmed and confirmed[0].complete else winner)
+    return Verdict(sentences, best, scores, margins, confirmed)
+
+
+def _confirmed(table: Table, winner: Standing) -> list[Standing]:
+    """The last round, winner first, if it is this winner's and has ended. A partial round claims nothing."""
+    about = table.about
+    if not about.rounds or about.rounds[-1][0] != winner.configuration:
+        return []
+    ended = [row for row in table.rows if row["round"] == len(about.rounds) and row["state"] != "unfinished"]
+    if len(ended) < len(about.rounds[-1]) * about.confirm_seeds:
+        return []
+    # A crash says nothing about a configuration, and as a baseline's zero it would flatter the winner.
+    groups = group((row for row in ended if row["state"] != "failed"), about.objective)
+    return [groups[name] for name in about.rounds[-1] if name in groups] if winner.configuration in groups else []
+
+
+def _margins(confirmed: list[Standing], about: About) -> list[Margin]:
+    key, images = f"test/{about.objective}", int(about.definition["test_size"])
+    differences = {
+        other.arm: difference
+        for other in confirmed
+        if other.baseline and (difference := paired(confirmed[0].by_seed(key), other.by_seed(key), images))
+    }
+    intervals = holm_intervals(list(differences.values()))
+    return [Margin(arm, d.mean, *ends, d.n) for (arm, d), ends in zip(differences.items(), intervals, strict=True)]
+
+
+def _claims(confirmed: list[Standing], margins: list[Margin], about: About) -> Iterator[str]:
+    key, images = f"test/{about.objective}", int(about.definition["test_size"])
+    by_arm = {margin.baseline: margin for margin in margins}
+    ours, errors = confirmed[0].mean(key), []
+    for other in (standing for standing in confirmed if standing.baseline):
+        theirs = f"{other.arm} (clean {other.mean('test/clean_accuracy'):.3f}, "
+        theirs += f"robust {other.mean('test/robust_accuracy'):.3f})"
+        if not (margin := by_arm.get(other.arm)):
+            yield f"Against {theirs}: no interval and no claim with under two paired seeds."
+            continue
+        errors.append(sampling_error([ours, other.mean(key)], images))
+        finding = "better" if margin.low > 0 else "worse" if margin.high < 0 else "no effect found"
+        level = "95% interval" if len(margins) == 1 else "Holm-corrected 95% interval"
+        yield (
+            f"Against {theirs}: {finding}, {100 * margin.mean:+.1f} points of {about.objective.replace('_', ' ')} "
+            f"({level} {100 * margin.low:+.1f} to {100 * margin.high:+.1f})."
+        )
+    if errors:
+        yield f"Intervals cover seeds; having {images:,} test images adds about ±{100 * max(errors):.1f} points."
+
+
+def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[str]:
+    others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.complete]
+    if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
+        yield f"On validation no value on the axis scores above {_some(ahead)}."
+    rivals = [other for other in others if not other.baseline]
+    if rivals and len(winner.rows) < 2:
+        yield "One search seed cannot tell which arms tie with it; launch again with --seeds 3."
+        return
+    key, images = f"val/{about.objective}", int(about.definition["val_size"])
+    differences = [(other.arm, paired(winner.by_seed(key), other.by_seed(key), images)) for other in rivals]
+    if ties := [arm for arm, difference in differences if difference and difference.interval()[0] <= 0]:
+        yield f"Over {_seeds(len(winner.rows))} it ties on validation with {_some(ties)}; more --seeds may part them."
+
+
+def _doubts(confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[str]:
+    about, tested = table.about, [standing.configuration for standing in confirmed]
+    for best in best_per_arm(ranked) if confirmed else []:
+        if best.baseline and best.configuration not in tested:
+            if any(standing.arm == best.arm for standing in confirmed):
+                yield f"The search has since found a better {best.arm} than the one confirmed: {best.configuration}."
+            else:
+                yield f"There is no margin over {best.arm}, which has no confirmed trial."
+    if len(about.rounds) > 1:
+        yield f"The test split has been opened for {len(about.rounds)} rounds; only the last can count."
+    for column, plural in (("precision", "precisions"), ("code_version", "code versions")):
+        if len(values := {value for row in table.rows for value in (row[column] or "").split()}) > 1:
+            yield f"This study mixes {plural}: {_some(sorted(values))}."
+
+
+def _mishaps(rows: list[Row]) -> Iterator[str]:
+    if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
+        yield f"{diverged.total()} of {len(rows)} trials diverged and score 0: {_some(list(diverged))}."
+    if failed := Counter(row["error"].strip().splitlines()[-1] for row in rows if row["state"] == "failed"):
+        cause = failed.most_common(1)[0][0]
+        yield f"{failed.total()} of {len(rows)} trials failed ({cause}); launching again retries them."
+
+
+def _best_trial(standing: Standing) -> Row:
+    return max(standing.complete, key=lambda row: (row[f"val/{standing.objective}"], -row["seed"]))
+
+
+def _accuracies(standing: Standing, split: str, about: About) -> str:
+    clean, robust = (standing.mean(f"{split}/{name}") for name in ACCURACIES)
+    attack = f"PGD, eps {about.definition['eps']}, {about.definition['attack_steps']} steps"
+    return f"clean accuracy {clean:.3f}, robust accuracy {robust:.3f} ({attack})"
+
+
+def _seeds(n: int, kind: str = "") -> str:
+    return f"{n} {kind}seed{'s' * (n != 1)}"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

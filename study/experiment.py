@@ -1,0 +1,46 @@
+"""Finding a study's MLflow experiment, and creating the embedded database."""
+
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from study.ledger import Ledger
+from study.store import Store, sqlite_uri
+
+STUDY_TAG = "study_id"
+
+
+def connect(store: Store) -> MlflowClient:
+    if store.tracking_uri == store.embedded_uri:
+        create_database(store)
+    return MlflowClient(store.tracking_uri)
+
+
+def create_database(store: Store) -> None:
+    """Built under another name, because a database whose creation was cut short never opens again."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    with FileLock(store.root / ".mlflow.lock"):
+        if store.database.exists():
+            return
+        for leftover in store.root.glob(".mlflow.new*"):
+            leftover.unlink()
+        new = store.root / ".mlflow.new"
+        SqlAlchemyStore(sqlite_uri(new), store.artifacts.as_uri()).engine.dispose()
+        new.replace(store.database)
+
+
+def find_experiment(client: MlflowClient, store: Store, ledger: Ledger) -> str:
+    """The experiment has the study's name, unless another study's experiment has taken that."""
+    study_id, name = ledger.study["id"], ledger.folder.name
+    for candidate in (name, f"{name}-{study_id[:8]}"):
+        experiment = client.get_experiment_by_name(candidate)
+        if experiment is None:
+            # Without a server, MLflow would put artifacts under the working directory.
+            location = None if store.server_url else (store.artifacts / study_id).as_uri()
+            tags = {STUDY_TAG: study_id, "mlflow.experimentKind": "custom_model_development"}
+            return client.create_experiment(candidate, location, tags)
+        if experiment.tags.get(STUDY_TAG) == study_id:
+            if experiment.lifecycle_stage == "deleted":
+                client.restore_experiment(experiment.experiment_id)
+            return experiment.experiment_id
+    raise RuntimeError(f"MLflow's experiments '{name}' and '{candidate}' both belong to something else")

@@ -1,0 +1,213 @@
+"""A study's record: an append-only log and the checkpoints. Everything else is derived from it."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from study.store import LOG
+from trainables.config import Params
+from trainables.errors import BadInput
+from trainables.files import write_atomically
+from trainables.messages import Point, State, Update
+
+FORMAT = 1
+Stage = Literal["search", "confirm"]
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    """Its axis and nuisance values, after a baseline's name. Unique in a study."""
+    arm: str
+    method: str
+    params: Params
+    baseline: bool
+    sampled: bool
+    """Whether TPE proposed it."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A trial that a study needs. The search stage is round 0."""
+
+    configuration: Configuration
+    round: int
+    seed: int
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.configuration.name, self.round, self.seed
+
+    @property
+    def stage(self) -> Stage:
+        return "confirm" if self.round else "search"
+
+
+@dataclass
+class Record:
+    """What is known of one trial."""
+
+    trial: int
+    slot: Slot
+    started_ms: int
+    ended_ms: int | None = None
+    state: State = "unfinished"
+    attempts: int = 0
+    curve: list[Point] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    error: str | None = None
+    precisions: set[str] = field(default_factory=set)
+    code_versions: set[str] = field(default_factory=set)
+
+    @property
+    def settled(self) -> bool:
+        """Whether running it again would change nothing."""
+        return self.state in ("complete", "diverged")
+
+
+class Ledger:
+    """The log, replayed. Anyone may read it at any time; only the holder of `writing` appends."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.log = folder / LOG
+        self.study: dict[str, Any] = {}
+        self.launches: list[dict[str, Any]] = []
+        self.rounds: list[list[str]] = []
+        """The configurations that each round confirms, the winner first."""
+        self.records: list[Record] = []
+        self.by_key: dict[tuple[str, int, int], Record] = {}
+        self.configurations: dict[str, Configuration] = {}
+        self._offset = 0
+        self.catch_up()
+
+    def checkpoint(self, trial: int) -> Path:
+        return self.folder / "checkpoints" / f"trial-{trial}.safetensors"
+
+    def resume_state(self, trial: int) -> Path:
+        return self.folder / "checkpoints" / f"trial-{trial}.resume"
+
+    def catch_up(self) -> None:
+        """Read what was appended since the last call. A line still being written, or torn by a crash, is left."""
+        if not os.path.isfile(self.log):  # noqa: PTH113  (Path.is_file raises where the folder is unreadable)
+            return
+        with self.log.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                try:
+                    event = json.loads(line)
+                except ValueError as error:
+                    raise BadInput(f"{self.log} is damaged at byte {self._offset}; restore it from a copy") from error
+                self._apply(event)
+                self._offset += len(line)
+
+    def require_definition(self, definition: dict[str, str]) -> None:
+        """Refuse to mix trials that were run on other terms."""
+        before = self.study.get("definition", definition)
+        changed = [key for key in before | definition if before.get(key) != definition.get(key)]
+        if changed:
+            changes = "; ".join(f"{key} was {before.get(key, 'unset')}, now {definition.get(key, 'unset')}" for key in changed)
+            raise BadInput(f"the study '{self.folder.name}' was launched differently ({changes}); choose another --name")
+
+    @contextmanager
+    def writing(self, definition: dict[str, str]) -> Iterator[None]:
+        """Become the study's one driver, and create the study if it is new."""
+        with ExitStack() as stack:
+            try:
+                (self.folder / "checkpoints").mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(self.folder / ".lock", blocking=False))
+                self.catch_up()
+                self.require_definition(definition)
+                self._file = stack.enter_context(self.log.open("ab"))
+            except Timeout as error:
+                raise BadInput(f"the study '{self.folder.name}' is running; wait, or choose another --name") from error
+            except OSError as error:
+                cause = f"cannot write to the store {self.folder.parent} ({error.strerror})"
+                raise BadInput(f"{cause}; choose another with --store") from error
+            if self.log.stat().st_size > self._offset:
+                self._file.truncate(self._offset)
+            for leftover in self.folder.rglob(".*.partial"):
+                leftover.unlink(missing_ok=True)
+            if not self.study:
+                self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
+            yield
+
+    def append(self, event: str, *, durable: bool = True, **content: Any) -> None:
+        line = json.dumps({"event": event, "time_ms": time.time_ns() // 1_000_000, **content}).encode() + b"\n"
+        self._file.write(line)
+        self._file.flush()
+        if durable:
+            os.fsync(self._file.fileno())
+        self._apply(json.loads(line))
+        self._offset += len(line)
+
+    def start(self, slot: Slot) -> Record:
+        """Record a new attempt at a trial, and the trial itself if this is its first."""
+        if slot.key not in self.by_key:
+            self.append("trial", durable=False, trial=len(self.records), **asdict(slot))
+        record = self.by_key[slot.key]
+        self.append("attempt", durable=False, trial=record.trial)
+        return record
+
+    def update(self, update: Update) -> None:
+        """Order matters: a result never precedes its checkpoint, nor a resume state the curve that it covers."""
+        ended = update.state != "unfinished"
+        if update.checkpoint and ended:
+            write_atomically(self.checkpoint(update.trial), update.checkpoint)
+        if update.points or update.checkpoint or ended:
+            content = {key: getattr(update, key) for key in ("trial", "state", "precision", "points", "error")}
+            self.append("update", durable=ended or bool(update.checkpoint), **content)
+        if update.checkpoint and not ended:
+            write_atomically(self.resume_state(update.trial), update.checkpoint)
+        if self.records[update.trial].settled:
+            self.resume_state(update.trial).unlink(missing_ok=True)
+
+    def _apply(self, event: dict[str, Any]) -> None:
+        match event["event"]:
+            case "study":
+                if event["format"] > FORMAT:
+                    raise BadInput(f"{self.log} was written by a newer release; upgrade to open it")
+                self.study = event
+            case "launch":
+                self.launches.append(event)
+            case "round":
+                self.rounds.append(event["configurations"])
+            case "trial":
+                configuration = Configuration(**event["configuration"])
+                configuration = self.configurations.setdefault(configuration.name, configuration)
+                record = Record(event["trial"], Slot(configuration, event["round"], event["seed"]), event["time_ms"])
+                self.records.append(record)
+                self.by_key[record.slot.key] = record
+            case "attempt":
+                record = self.records[event["trial"]]
+                record.attempts += 1
+                record.state, record.error, record.ended_ms = "unfinished", None, None
+                record.code_versions.add(self.launches[-1]["code_version"])
+            case "update":
+                self._apply_update(self.records[event["trial"]], event)
+
+    @staticmethod
+    def _apply_update(record: Record, event: dict[str, Any]) -> None:
+        points = [Point(*point) for point in event["points"]]
+        # A resumed trial repeats the epochs after its checkpoint; the first report of each stands.
+        logged = record.curve[-1].epoch if record.curve else 0
+        record.curve += [point for point in points if point.epoch > logged]
+        record.state, record.error = event["state"], event["error"]
+        if event["precision"]:
+            record.precisions.add(event["precision"])
+        if record.state != "unfinished":
+            record.ended_ms = event["time_ms"]
+        if record.settled:
+            record.metrics = points[-1].metrics
+            if points[-1].epoch <= logged:
+                record.curve.append(points[-1]._replace(epoch=logged + 1))

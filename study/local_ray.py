@@ -1,0 +1,57 @@
+"""A private Ray on this machine that listens on loopback only and reports to no one."""
+
+import logging
+import os
+import secrets
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from study.machine import Machine
+
+ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it prints a native stack on SIGTERM
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the ledger is the only resume
+}
+
+
+def configure_ray() -> None:
+    """Call before Ray is imported, which is when it reads some of these."""
+    # A token of our own, or Ray would store one in the user's home.
+    os.environ.update(ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+
+
+@contextmanager
+def local_ray(machine: Machine) -> Iterator[Path]:
+    """Start Ray and yield its scratch folder, which goes when Ray does."""
+    import ray
+    from ray._private.node import Node
+
+    # Not under TMPDIR: Ray's sockets live here, and a socket's path may have about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="study-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        try:
+            with (
+                # This process starts even with no dashboard and probes cloud metadata addresses. No setting stops it.
+                patch.object(Node, "start_api_server"),
+                patch.object(signal, "signal"),  # keep the launcher's SIGTERM handler
+            ):
+                ray.init(
+                    address="local",
+                    num_cpus=machine.workers,
+                    num_gpus=machine.gpus,
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.CRITICAL,
+                    _temp_dir=scratch,
+                )
+            yield Path(scratch)
+        finally:
+            ray.shutdown()

@@ -1,0 +1,177 @@
+"""The process that copies a ledger into MLflow. It compares the two, so it can start from any state of either."""
+
+import json
+import os
+import re
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag
+
+from study.experiment import connect, find_experiment
+from study.ledger import Ledger, Record
+from study.results import row
+from study.store import Store
+from study.tracking import MirrorIndex
+
+POLL_SECONDS = 3.0
+LAST_TRIES = 3
+STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "precision", "code_version")
+NOTE = "mlflow.note.content"
+
+
+class Sent(NamedTuple):
+    """How much of a trial its run holds."""
+
+    points: int
+    state: str
+    attempts: int
+    status: str
+
+
+class Mirror:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self.store, self.ledger = store, ledger
+        self.client: MlflowClient = connect(store)
+        self.experiment = find_experiment(self.client, store, ledger)
+        self.index = MirrorIndex(self.experiment)
+        self.sent: dict[int, Sent] = {}
+        self.summaries: list[Run] = []
+        token = None
+        while True:
+            page = self.client.search_runs([self.experiment], page_token=token)
+            for run in page:
+                self._adopt(run)
+            if not (token := page.token):
+                break
+
+    def sync(self, closing: bool) -> None:
+        """Bring every run up to date. When `closing`, nothing is running any more."""
+        self.ledger.catch_up()
+        # All runs first: the results table needs their ids even if time runs out for their content.
+        new = [record for record in self.ledger.records if record.trial not in self.index.runs]
+        try:
+            for record in new:
+                self._create(record)
+        finally:
+            if new or closing:
+                self.index.write(self.store, self.ledger.folder)
+        for record in self.ledger.records:
+            status = "KILLED" if closing and record.state == "unfinished" else STATUS[record.state]
+            wanted = Sent(len(record.curve), record.state, record.attempts, status)
+            if self.sent.get(record.trial) != wanted:
+                self._send(record, wanted)
+
+    def summarise(self, verdict: str, metrics: dict[str, float], report: str) -> None:
+        """One summary run. Its metrics could not be taken back, so a new verdict replaces the run."""
+        note = re.sub(r"([\\`*_\[\]<>!#|~])", r"\\\1", verdict)  # MLflow renders it as Markdown
+        current = [run.info.run_id for run in self.summaries if run.data.tags.get(NOTE) == note][:1]
+        for run in self.summaries:
+            if run.info.run_id not in current:
+                self.client.delete_run(run.info.run_id)
+        tags = {"stage": "summary", "scale": self.ledger.study["definition"]["scale"], NOTE: note}
+        run_id = current[0] if current else self.client.create_run(self.experiment, None, tags, "summary").info.run_id
+        if not current:
+            now = time.time_ns() // 1_000_000
+            self.client.log_batch(run_id, [Metric(_legal(key), value, now, 0) for key, value in metrics.items()])
+        self.client.log_artifact(run_id, report)
+        self.client.set_terminated(run_id)
+
+    def _adopt(self, run: Run) -> None:
+        tags = run.data.tags
+        if tags.get("stage") == "summary":
+            self.summaries.append(run)
+        elif "trial" in tags and int(tags["trial"]) < len(self.ledger.records):
+            record = self.ledger.records[int(tags["trial"])]
+            self.index.runs[record.trial] = run.info.run_id
+            if "points" in tags:
+                self.sent[record.trial] = Sent(int(tags["points"]), tags["state"], int(tags["attempts"]), run.info.status)
+
+    def _tags(self, record: Record) -> dict[str, str]:
+        cells = row(self.ledger, record)
+        tags = {key: str(cells[key]) for key in TAGGED if cells[key] is not None}
+        return tags | {key: self.ledger.study["definition"][key] for key in ("scale", "data")}
+
+    def _create(self, record: Record) -> None:
+        name = f"{record.slot.configuration.name} seed={record.slot.seed}"[:250]
+        run = self.client.create_run(self.experiment, record.started_ms, self._tags(record), name)
+        self.index.runs[record.trial] = run.info.run_id
+
+    def _send(self, record: Record, wanted: Sent) -> None:
+        run_id, before = self.index.runs[record.trial], self.sent.get(record.trial)
+        # Timestamps come from the ledger, so MLflow drops a point that is sent twice.
+        metrics = [
+            Metric(_legal(key), value, point.time_ms, point.epoch)
+            for point in record.curve[before.points if before else 0 :]
+            for key, value in point.metrics.items()
+        ]
+        configuration = record.slot.configuration
+        params = {} if before else {"method": configuration.method, "seed": record.slot.seed, **configuration.params}
+        tags = self._tags(record) | {"points": str(wanted.points), "attempts": str(wanted.attempts)}
+        if record.error or record.attempts > 1:
+            tags["error"] = (record.error or "")[-5000:]
+        if len(metrics) > 500:  # A long batch is split, and the tags must not claim points that never arrived.
+            self.client.log_batch(run_id, metrics)
+            metrics = []
+        self.client.log_batch(
+            run_id,
+            metrics,
+            [Param(key, str(value)) for key, value in params.items()],
+            [RunTag(key, value) for key, value in tags.items()],
+        )
+        if record.state == "complete" and self.ledger.checkpoint(record.trial).exists():
+            self.client.log_artifact(run_id, str(self.ledger.checkpoint(record.trial)))
+        # The status comes last, so a run that has its final status is whole.
+        if wanted.status != "RUNNING":
+            self.client.set_terminated(run_id, wanted.status, record.ended_ms)
+        elif before and before.status != "RUNNING":
+            self.client.update_run(run_id, "RUNNING")
+        self.sent[record.trial] = wanted
+
+
+def _legal(key: str) -> str:
+    """MLflow refuses a whole batch for one other character in a key."""
+    return re.sub(r"[^\w\-./ ]", "_", key)
+
+
+def _listen(summaries: SimpleQueue[dict[str, Any]]) -> None:
+    for line in sys.stdin:
+        summaries.put(json.loads(line))
+    os._exit(1)  # the launcher is gone
+
+
+def main(root: str, name: str) -> int:
+    summaries: SimpleQueue[dict[str, Any]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(summaries,), daemon=True).start()
+    store = Store(Path(root))
+    ledger = Ledger(store.folder(name))
+    mirror, summary, tries_left = None, None, LAST_TRIES
+    while tries_left:
+        try:
+            mirror = mirror or Mirror(store, ledger)
+            mirror.sync(closing=summary is not None)
+            if summary:
+                mirror.summarise(**summary)
+                return 0
+        except Exception:
+            traceback.print_exc(limit=-1, chain=False)
+            mirror = None  # A failed call may still have taken effect, so look again.
+            tries_left -= summary is not None
+        try:
+            summary = summaries.get(timeout=1 if summary else POLL_SECONDS)
+        except Empty:
+            continue
+    return 1
+
+
+if __name__ == "__main__":
+    status = main(*sys.argv[1:])
+    sys.stderr.flush()
+    os._exit(status)  # an ordinary exit would wait for the thread that holds standard input

@@ -1,0 +1,115 @@
+"""The Optuna side of the ledger: one Optuna trial per search configuration, told the mean over its seeds."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState, create_trial
+
+from study.analysis.ranking import standings
+from study.ledger import Configuration, Ledger
+from study.plan import Plan
+from study.results import row
+from study.space import Space, contains, label, listed_values, points, spell
+
+JOURNAL = "optuna.journal"
+
+
+@dataclass
+class Search:
+    """An Optuna study over one space: the grid, a range, or a baseline's nuisance parameters."""
+
+    name: str
+    space: Space
+    members: list[Configuration]
+
+
+class Sampler:
+    def __init__(self, plan: Plan, ledger: Ledger, configurations: list[Configuration], ranges: list[Space]) -> None:
+        self.plan, self.ledger = plan, ledger
+        self.configurations = {configuration.name: configuration for configuration in configurations}
+        self.ranges = ranges
+        self.studies: dict[str, optuna.Study] = {}
+        self.untold: dict[str, list[tuple[optuna.Study, int]]] = defaultdict(list)
+
+    def rebuild(self, seeds: int) -> None:
+        """Write the journal afresh from the log.
+
+        Optuna cannot reopen a finished trial or add a choice to a list, as more seeds or axis values would need.
+        """
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        for stale in self.ledger.folder.glob(f"{JOURNAL}*"):  # a killed launch leaves its lock too
+            stale.unlink()
+        storage = JournalStorage(JournalFileBackend(str(self.ledger.folder / JOURNAL)))
+        for search in self._searches():
+            study = optuna.create_study(storage=storage, study_name=search.name, direction="maximize")
+            self.studies[search.name] = study
+            for number, configuration in enumerate(search.members):
+                score = self._score(configuration, seeds, settled_only=True)
+                study.add_trial(
+                    create_trial(
+                        state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
+                        value=score,
+                        params={key: _as_listed(configuration.params[key], c) for key, c in search.space.items()},
+                        distributions=search.space,
+                        user_attrs={"configuration": configuration.name},
+                    )
+                )
+                if score is None:
+                    self.untold[configuration.name].append((study, number))
+
+    def propose(self, space: Space) -> Configuration:
+        """A configuration of `space` that the study does not have yet."""
+        study = self.studies[self._name(space)]
+        # Seeded by position: one fixed seed would replay its first points after every restart.
+        study.sampler = optuna.samplers.TPESampler(seed=len(self.configurations))
+        trial = study.ask(space)
+        configuration = self.plan.configuration(trial.params, sampled=True)
+        if configuration.name in self.configurations:
+            study.tell(trial, state=TrialState.FAIL)
+            candidates = points(space, len(self.configurations) + 1)
+            study.enqueue_trial(next(p for p in candidates if label(p) not in self.configurations))
+            trial = study.ask(space)
+            configuration = self.plan.configuration(trial.params, sampled=True)
+        trial.set_user_attr("configuration", configuration.name)
+        self.configurations[configuration.name] = configuration
+        self.untold[configuration.name].append((study, trial.number))
+        return configuration
+
+    def tell(self, configuration: Configuration, seeds: int) -> None:
+        """Report the configuration's score if all its seeds have ended."""
+        if (score := self._score(configuration, seeds, settled_only=False)) is not None:
+            for study, number in self.untold.pop(configuration.name, []):
+                study.tell(number, score)
+
+    def _score(self, configuration: Configuration, seeds: int, settled_only: bool) -> float | None:
+        rows = []
+        for seed in range(seeds):
+            record = self.ledger.by_key.get((configuration.name, 0, seed))
+            if not record or record.state == "unfinished" or (settled_only and not record.settled):
+                return None
+            rows.append(row(self.ledger, record))
+        return standings(rows, self.plan.sweep.objective)[0].score
+
+    def _name(self, space: Space) -> str:
+        return f"{self.plan.name} {label(self.plan.varied(space))}"
+
+    def _searches(self) -> list[Search]:
+        plan, known = self.plan, self.configurations.values()
+        arms = [c for c in known if not c.baseline]
+        searches = [Search(self._name(s), s, [c for c in arms if contains(s, c.params)]) for s in self.ranges]
+        if grid := [c for c in arms if not c.sampled]:
+            axis = {key: CategoricalDistribution(sorted({c.params[key] for c in grid})) for key in plan.axis}
+            searches.append(Search(plan.name, {**axis, **plan.nuisance_of(None)}, grid))
+        for baseline in plan.baselines:
+            members = [c for c in known if c.baseline and c.arm == baseline.arm]
+            searches.append(Search(f"{plan.name} {baseline.arm}", plan.nuisance_of(baseline), members))
+        return searches
+
+
+def _as_listed(value: Any, choice: optuna.distributions.BaseDistribution) -> Any:
+    """Optuna compares list values exactly, and a study only to six digits."""
+    return next((listed for listed in listed_values(choice) if spell(listed) == spell(value)), value)

@@ -1,0 +1,144 @@
+"""Which trial runs next: the union of all launches' requests, then the confirm stage."""
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from optuna.distributions import distribution_to_json, json_to_distribution
+
+from study.analysis.ranking import finalists, standings
+from study.ledger import Configuration, Ledger, Record, Slot
+from study.plan import Plan
+from study.results import row
+from study.sampler import Sampler
+from study.space import Space, contains, grid_size, has_range, points
+
+ROUND_SEEDS = 10_000
+"""Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
+
+
+class Request(NamedTuple):
+    """What may differ between the launches of one study."""
+
+    axis: Space
+    seeds: int
+    trials: int
+    confirm_seeds: int
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"axis": {key: distribution_to_json(choice) for key, choice in self.axis.items()}}
+
+    @classmethod
+    def from_json(cls, launch: dict[str, Any]) -> "Request":
+        axis = {key: json_to_distribution(choice) for key, choice in launch["axis"].items()}
+        return cls(axis, launch["seeds"], launch["trials"], launch["confirm_seeds"])
+
+
+class Schedule:
+    """Creating one changes nothing on disk, so a dry run can ask it for sizes."""
+
+    def __init__(self, plan: Plan, ledger: Ledger) -> None:
+        self.plan, self.ledger = plan, ledger
+        self.request = Request(plan.axis, plan.seeds, plan.trials, plan.confirm_seeds)
+        requests = [*map(Request.from_json, ledger.launches), self.request]
+        self.seeds = max(request.seeds for request in requests)
+        self.confirm_seeds = max(request.confirm_seeds for request in requests) if plan.confirm_seeds else 0
+
+        self.configurations = {c.name: c for c in self._listed_configurations(requests)} | ledger.configurations
+        self.ranges = self._ranges(requests)
+        self.proposals = deque(space for space, count in self.ranges for _ in range(self._shortfall(space, count)))
+        self.search_trials = (len(self.configurations) + len(self.proposals)) * self.seeds
+        self.waiting = deque(self._missing(self._search_slots(self.configurations.values())))
+        self.running: set[int] = set()
+        self.confirm_ahead = self.confirm_seeds > 0
+        self.sampler = Sampler(plan, ledger, list(self.configurations.values()), [space for space, _ in self.ranges])
+
+    @property
+    def left(self) -> int:
+        """Trials not yet started. Until the search ends, this assumes that its winner will be a new one."""
+        confirm = 0
+        if self.confirm_ahead:
+            confirm = self.confirm_trials if self._searching else len(self._confirm_slots(self._rounds()))
+        return len(self.waiting) + len(self.proposals) * self.seeds + confirm
+
+    @property
+    def confirm_trials(self) -> int:
+        arms = len({c.arm for c in self.configurations.values() if not c.baseline}) + len(self.proposals)
+        return (min(arms, 2) + len(self.plan.baselines)) * self.confirm_seeds
+
+    def ready(self) -> bool:
+        """Whether `take` has a trial now. Opens the confirm stage once the search has ended."""
+        if self.confirm_ahead and not self._searching:
+            self.confirm_ahead = False
+            rounds = self._rounds()
+            if len(rounds) > len(self.ledger.rounds):
+                self.ledger.append("round", configurations=rounds[-1])
+            self.waiting.extend(self._confirm_slots(rounds))
+        return bool(self.waiting or self.proposals)
+
+    def take(self) -> Record:
+        if not self.waiting:
+            self.waiting.extend(self._search_slots([self.sampler.propose(self.proposals.popleft())]))
+        record = self.ledger.start(self.waiting.popleft())
+        self.running.add(record.trial)
+        return record
+
+    def release(self, record: Record, again: bool = False) -> None:
+        """Note that a trial has left its worker; with `again`, it goes to the front of the queue."""
+        self.running.remove(record.trial)
+        if again:
+            self.waiting.appendleft(record.slot)
+        elif record.slot.stage == "search":
+            self.sampler.tell(record.slot.configuration, self.seeds)
+
+    @property
+    def _searching(self) -> bool:
+        return bool(self.waiting or self.proposals or self.running)
+
+    def _listed_configurations(self, requests: list[Request]) -> Iterable[Configuration]:
+        """Every grid cell ever asked for and every baseline, each with the same nuisance points."""
+        plan = self.plan
+        budget = max(request.trials for request in requests)
+        for baseline in plan.baselines:
+            yield from (plan.configuration(point, baseline) for point in points(plan.nuisance_of(baseline), budget))
+        nuisance_points = points(plan.nuisance_of(None), budget)
+        for axis in (request.axis for request in requests if not has_range(request.axis)):
+            for cell in points(axis, grid_size(axis)):
+                yield from (plan.configuration(cell | point) for point in nuisance_points)
+
+    def _ranges(self, requests: list[Request]) -> list[tuple[Space, int]]:
+        """Each space that TPE searches, with the most configurations ever asked of it."""
+        ranges: dict[str, tuple[Space, int]] = {}
+        for request in sorted(requests, key=lambda request: request.trials):
+            if has_range(request.axis):
+                ranges[str(request.axis)] = request.axis | self.plan.nuisance_of(None), request.trials
+        return list(ranges.values())
+
+    def _shortfall(self, space: Space, count: int) -> int:
+        inside = [c for c in self.configurations.values() if not c.baseline and contains(space, c.params)]
+        untried = len(points(space, count + len(inside))) - len(inside)  # a range of whole numbers can run out
+        return min(untried, count - sum(c.sampled for c in inside))
+
+    def _search_slots(self, configurations: Iterable[Configuration]) -> list[Slot]:
+        return [Slot(configuration, 0, seed) for configuration in configurations for seed in range(self.seeds)]
+
+    def _rounds(self) -> list[list[str]]:
+        """The recorded rounds, and a new one if validation now names another winner."""
+        rows = [row(self.ledger, record) for record in self.ledger.records]
+        names = [standing.configuration for standing in finalists(standings(rows, self.plan.sweep.objective))]
+        rounds = self.ledger.rounds
+        return [*rounds, names] if names and (not rounds or rounds[-1][0] != names[0]) else rounds
+
+    def _confirm_slots(self, rounds: list[list[str]]) -> list[Slot]:
+        last = len(rounds)
+        earlier = [record.slot for record in self.ledger.records if 0 < record.slot.round < last]
+        current = [
+            Slot(self.ledger.configurations[name], last, last * ROUND_SEEDS + index)
+            for name in (rounds[-1] if rounds else [])
+            for index in range(self.confirm_seeds)
+        ]
+        return self._missing(earlier + current)
+
+    def _missing(self, slots: list[Slot]) -> list[Slot]:
+        known = self.ledger.by_key
+        return [slot for slot in slots if slot.key not in known or not known[slot.key].settled]

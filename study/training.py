@@ -1,0 +1,48 @@
+"""Running a schedule on Ray Tune."""
+
+import io
+import logging
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from ray import cloudpickle, tune
+
+from study.interrupt import Interrupt
+from study.machine import Machine
+from study.progress import Progress
+from study.schedule import Schedule
+from study.searcher import Courier, GiveUpWaiting, NewestFirst, PackSearcher
+from trainables.tune import PackTrainable
+
+
+def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: Path) -> None:
+    plan = schedule.plan
+    for module in plan.user_modules:
+        cloudpickle.register_pickle_by_value(module)  # workers cannot import the user's file
+    trainable = tune.with_parameters(PackTrainable, methods=plan.methods, data=plan.data)
+    for name in ("ray", "ray.tune", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    # Tune prints tables even when told to be silent.
+    with Progress(schedule) as progress, redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        searcher = PackSearcher(schedule, progress, interrupt)
+        tune.Tuner(
+            tune.with_resources(trainable, {"cpu": 1, "gpu": min(machine.gpus, 1)}),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                scheduler=NewestFirst(),
+                num_samples=-1,
+                max_concurrent_trials=machine.workers,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="tune",
+                storage_path=str(scratch),
+                verbose=0,
+                callbacks=[Courier(searcher)],
+                stop=GiveUpWaiting(interrupt),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
