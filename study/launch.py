@@ -11,6 +11,7 @@ from search_spaces.catalogue import find_sweep, questions
 from study.cli import DEFAULT_STORE, StoreOption, run_command, say
 from study.store import Store
 from trainables.errors import BadInput
+from trainables.startup import collector_paused
 
 MAX_SEEDS = 10_000
 
@@ -41,12 +42,11 @@ def launch(
         return 0
     if no_confirm and confirm_seeds:
         raise BadInput("--confirm-seeds and --no-confirm contradict each other; drop one")
-    with redirect_stdout(sys.stderr):  # a user's file may print
+    with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
-
-    # Imported late: they bring torch, which listing sweeps and most refusals do without.
-    from study.plan import make_plan
-    from study.runner import rehearse, run_study
+        # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
+        from study.plan import make_plan
+        from study.runner import rehearse, run_study
 
     plan = make_plan(
         *found,

@@ -23,10 +23,11 @@ ENVIRONMENT = {
 }
 
 
-def configure_ray() -> None:
-    """Call before Ray is imported, which is when it reads some of these."""
+def import_ray() -> None:
+    """Must be the first import of Ray, which is when it reads some of these settings."""
     # A token of our own, or Ray would store one in the user's home.
     os.environ.update(ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    import ray  # noqa: F401
 
 
 @contextmanager
@@ -41,6 +42,9 @@ def local_ray(machine: Machine) -> Iterator[Path]:
             with (
                 # This process starts even with no dashboard and probes cloud metadata addresses. No setting stops it.
                 patch.object(Node, "start_api_server"),
+                # Nothing scales and no worker log is shown, so these two would only slow the start.
+                patch.object(Node, "start_monitor"),
+                patch.object(Node, "start_log_monitor"),
                 patch.object(signal, "signal"),  # keep the launcher's SIGTERM handler
             ):
                 ray.init(

@@ -11,16 +11,18 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
-
-from study.experiment import connect, find_experiment
 from study.ledger import Ledger, Record
 from study.results import row
 from study.store import Store
 from study.tracking import MirrorIndex
+from trainables.startup import collector_paused
 
-POLL_SECONDS = 3.0
+with collector_paused():
+    from mlflow.entities import Metric, Param, Run, RunTag
+
+    from study.experiment import connect, find_experiment
+
+POLL_SECONDS = 1.5
 LAST_TRIES = 3
 STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "precision", "code_version")
@@ -39,7 +41,7 @@ class Sent(NamedTuple):
 class Mirror:
     def __init__(self, store: Store, ledger: Ledger) -> None:
         self.store, self.ledger = store, ledger
-        self.client: MlflowClient = connect(store)
+        self.client = connect(store)
         self.experiment = find_experiment(self.client, store, ledger)
         self.index = MirrorIndex(self.experiment)
         self.sent: dict[int, Sent] = {}

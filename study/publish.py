@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from study.analysis.page import render_page
 from study.analysis.verdict import Verdict, judge
 from study.ledger import Ledger
 from study.results import results_table, write_parquet
 from study.store import Store
 from study.tracking import MirrorIndex
 from trainables.files import write_atomically
+from trainables.startup import collector_paused
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,9 @@ class Answer:
 
 def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict, Path], None] | None = None) -> Answer:
     """`drain` runs between the report, which MLflow stores, and the table, which lists MLflow's runs."""
+    with collector_paused():
+        from study.analysis.page import render_page  # here, so that matplotlib does not delay the first trial
+
     table = results_table(ledger)
     verdict = judge(table)
     report = ledger.folder / "report.html"

@@ -11,14 +11,15 @@ from typing import Any
 from study.cli import say
 from study.interrupt import Interrupt
 from study.ledger import Ledger
-from study.local_ray import configure_ray, local_ray
-from study.machine import code_version, this_machine, versions
+from study.local_ray import import_ray, local_ray
+from study.machine import Machine, code_version, this_machine, versions
 from study.outline import outline, sizes
 from study.plan import Plan
 from study.publish import Answer, publish
 from study.schedule import Schedule
 from study.store import Store
 from study.tracking import Tracker
+from trainables.startup import collector_paused
 
 
 def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
@@ -33,7 +34,7 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
     ledger = Ledger(store.folder(plan.name))
     interrupt = Interrupt()
-    with ledger.writing(plan.definition), ThreadPoolExecutor(1) as background:
+    with ledger.writing(plan.definition):
         schedule = Schedule(plan, ledger)
         interrupt.listen()
         machine = this_machine(schedule.left)
@@ -51,24 +52,28 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
 
         broke = False
         with Tracker(store, ledger, interrupt) as tracker:
-            with ExitStack() as ray_running:
-                try:
-                    schedule.sampler.rebuild(schedule.seeds)
-                    if schedule.ready():
-                        configure_ray()
-                        import_module("ray")
-                        # Starting Ray is mostly waiting, and so is stopping it: other work overlaps both.
-                        training = background.submit(import_module, "study.training")
-                        scratch = ray_running.enter_context(local_ray(machine))
-                        training.result().train(schedule, machine, interrupt, scratch)
-                except Exception:
-                    broke = not interrupt.signal  # a signal to the whole process group takes Ray down too
-                    if broke:
-                        say(f"{traceback.format_exc()}The run broke; launch again to go on from here.")
-                publishing = background.submit(publish, store, ledger, tracker.finish)
-            answer = publishing.result()
+            try:
+                schedule.sampler.rebuild(schedule.seeds)
+                if schedule.ready():
+                    _train_on_ray(schedule, machine, interrupt)
+            except Exception:
+                broke = not interrupt.signal  # a signal to the whole process group takes Ray down too
+                if broke:
+                    say(f"{traceback.format_exc()}The run broke; launch again to go on from here.")
+            answer = publish(store, ledger, tracker.finish)
 
     if interrupt.signal:
         say("Interrupted. Launch again to go on from here.")
         return answer, 128 + interrupt.signal
     return answer, 1 if broke or answer.verdict.best is None else 0
+
+
+def _train_on_ray(schedule: Schedule, machine: Machine, interrupt: Interrupt) -> None:
+    with ExitStack() as stack:
+        # Starting Ray is mostly waiting, so Tune is imported meanwhile. Nothing may overlap stopping it: a
+        # collection in another thread can touch Ray's half-closed core, which ends the process.
+        with collector_paused(), ThreadPoolExecutor(1) as background:
+            import_ray()
+            training = background.submit(import_module, "study.training")
+            scratch = stack.enter_context(local_ray(machine))
+        training.result().train(schedule, machine, interrupt, scratch)

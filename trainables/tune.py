@@ -4,13 +4,16 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-import ray
-from ray import tune
+from trainables.startup import collector_paused
 
-from trainables.data.splits import Data
-from trainables.hardware import best_device, tune_worker
-from trainables.method import Method
-from trainables.trial import Trial
+with collector_paused():
+    import ray
+    from ray import tune
+
+    from trainables.data.splits import Data
+    from trainables.hardware import best_device, tune_worker
+    from trainables.method import Method
+    from trainables.trial import Trial
 
 STEP_SECONDS = 1.0
 IDLE_SECONDS = 0.2
@@ -25,6 +28,8 @@ class PackTrainable(tune.Trainable):
     """
 
     def setup(self, config: dict[str, Any], methods: Mapping[str, type[Method]], data: Data) -> None:  # type: ignore[override]
+        with collector_paused():
+            import torch._dynamo  # noqa: F401  (the first optimiser would import it, more slowly)
         tune_worker()
         self.methods = methods
         self.data = data.to(best_device())
