@@ -1,18 +1,25 @@
 """What the commands share: the store option, and one-line errors."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
+from study.store import Store
 from trainables.errors import BadInput
 
 BAD_INPUT = 2
+INTERRUPTED = 130
 
-StoreOption = Annotated[Path, typer.Option(envvar="STUDY_STORE", help="The folder that holds studies.")]
-DEFAULT_STORE = Path("results")
+store_option = click.option(
+    "--store",
+    envvar="STUDY_STORE",
+    default="results",
+    metavar="FOLDER",
+    callback=lambda _context, _option, folder: Store(Path(folder)),
+    help="Where studies are kept: $STUDY_STORE, else ./results.",
+)
 
 
 def say(text: str) -> None:
@@ -20,14 +27,14 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def run_command(name: str, command: Callable[..., int]) -> NoReturn:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command(context_settings={"help_option_names": ["-h", "--help"]})(command)
+def run_command(command: click.Command) -> NoReturn:
     try:
-        sys.exit(app(prog_name=f"python -m study.{name}", standalone_mode=False))
+        sys.exit(command(help_option_names=["-h", "--help"], standalone_mode=False))
+    except click.Abort:
+        sys.exit(INTERRUPTED)
     except BadInput as error:
         message = str(error)
-    except typer.TyperException as error:
+    except click.ClickException as error:
         message = error.format_message()
     say(f"error: {' '.join(message.splitlines())}")
     sys.exit(BAD_INPUT)

@@ -3,39 +3,57 @@
 import json
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
 
-from typer import Argument, Option
+import click
 
 from search_spaces.catalogue import find_sweep, questions
-from study.cli import DEFAULT_STORE, StoreOption, run_command, say
+from study.cli import run_command, say, store_option
 from study.store import Store
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
-MAX_SEEDS = 10_000
+SEED_COUNT = click.IntRange(1, 10_000)
 
 
+@click.command()
+@click.argument("sweep", required=False)
+@click.option("--scale", envvar="STUDY_SCALE", default="quick", help="smoke, quick or paper: $STUDY_SCALE, else quick.")
+@click.option("--data", help="digits, mnist, fashion-mnist, or color- before one of them.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Fix a value (epochs=10), list values (rho=0.9,0.95) or give a range (lr=1e-4:1e-2:log).",
+)
+@click.option("--seeds", type=SEED_COUNT, metavar="N", help="Seeds per configuration.")
+@click.option(
+    "--trials", type=click.IntRange(1), metavar="N", help="Nuisance points per arm; for an axis range, configurations."
+)
+@click.option("--confirm-seeds", type=SEED_COUNT, metavar="N", help="Fresh seeds for the winner and its rivals.")
+@click.option("--no-confirm", is_flag=True, help="Stop after the search, and score no test data.")
+@click.option("--name", help="The study to start, resume or extend.")
+@store_option
+@click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 def launch(
-    sweep: Annotated[str | None, Argument(help="A built-in sweep, or a Python file that defines one.")] = None,
-    scale: Annotated[str, Option(envvar="STUDY_SCALE", help="smoke, quick or paper.")] = "quick",
-    data: Annotated[str | None, Option(help="digits, mnist, fashion-mnist, or color- before one of them.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Fix (epochs=10), list (rho=0.9,0.95) or range (lr=1e-4:1e-2:log)."),
-    ] = None,
-    seeds: Annotated[int | None, Option(min=1, max=MAX_SEEDS, help="Seeds per configuration.")] = None,
-    trials: Annotated[
-        int | None, Option(min=1, help="Nuisance points per arm; with a range on the axis, configurations.")
-    ] = None,
-    confirm_seeds: Annotated[int | None, Option(min=1, max=MAX_SEEDS, help="Fresh seeds for the finalists.")] = None,
-    no_confirm: Annotated[bool, Option("--no-confirm", help="Stop after the search; read no test data.")] = False,
-    name: Annotated[str | None, Option(help="The study to start, resume or extend.")] = None,
-    store: StoreOption = DEFAULT_STORE,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its size, and train nothing.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object on standard output.")] = False,
+    sweep: str | None,
+    scale: str,
+    data: str | None,
+    settings: tuple[str, ...],
+    seeds: int | None,
+    trials: int | None,
+    confirm_seeds: int | None,
+    no_confirm: bool,
+    name: str | None,
+    store: Store,
+    dry_run: bool,
+    as_json: bool,
 ) -> int:
-    """Run SWEEP and print its answer. The same command resumes or extends the study. Without SWEEP, list them."""
+    """Run SWEEP, a built-in sweep or a Python file, and print its answer. Without SWEEP, list the built-in ones.
+
+    The same command resumes the study; with more seeds, trials or axis values, it extends it.
+    """
     if sweep is None:
         listing = "\n".join(f"{name:<12} {question}" for name, question in questions().items())
         print(json.dumps(questions()) if as_json else listing)
@@ -52,17 +70,17 @@ def launch(
         *found,
         scale=scale.strip().lower(),
         data=data,
-        typed=settings or [],
+        typed=settings,
         seeds=seeds,
         trials=trials,
         confirm_seeds=0 if no_confirm else confirm_seeds,
         name=name,
     )
     if dry_run:
-        text, sizes = rehearse(plan, Store(store))
+        text, sizes = rehearse(plan, store)
         print(json.dumps(sizes) if as_json else text)
         return 0
-    answer, exit_status = run_study(plan, Store(store))
+    answer, exit_status = run_study(plan, store)
     if as_json:
         say(answer.as_text())
     print(json.dumps(answer.as_json()) if as_json else answer.as_text())
@@ -70,4 +88,4 @@ def launch(
 
 
 if __name__ == "__main__":
-    run_command("launch", launch)
+    run_command(launch)

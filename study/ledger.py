@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
-from study.store import LOG
+from study.store import LOG, unwritable
 from trainables.config import Params
 from trainables.errors import BadInput
 from trainables.files import write_atomically
@@ -116,8 +116,12 @@ class Ledger:
         before = self.study.get("definition", definition)
         changed = [key for key in before | definition if before.get(key) != definition.get(key)]
         if changed:
-            changes = "; ".join(f"{key} was {before.get(key, 'unset')}, now {definition.get(key, 'unset')}" for key in changed)
-            raise BadInput(f"the study '{self.folder.name}' was launched differently ({changes}); choose another --name")
+            changes = "; ".join(
+                f"{key} was {before.get(key, 'unset')}, now {definition.get(key, 'unset')}" for key in changed
+            )
+            raise BadInput(
+                f"the study '{self.folder.name}' was launched differently ({changes}); choose another --name"
+            )
 
     @contextmanager
     def writing(self, definition: dict[str, str]) -> Iterator[None]:
@@ -132,8 +136,7 @@ class Ledger:
             except Timeout as error:
                 raise BadInput(f"the study '{self.folder.name}' is running; wait, or choose another --name") from error
             except OSError as error:
-                cause = f"cannot write to the store {self.folder.parent} ({error.strerror})"
-                raise BadInput(f"{cause}; choose another with --store") from error
+                raise unwritable(self.folder, error) from error
             if self.log.stat().st_size > self._offset:
                 self._file.truncate(self._offset)
             for leftover in self.folder.rglob(".*.partial"):

@@ -1,12 +1,13 @@
 """A private Ray on this machine that listens on loopback only and reports to no one."""
 
+import io
 import logging
 import os
 import secrets
 import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
@@ -36,8 +37,11 @@ def local_ray(machine: Machine) -> Iterator[Path]:
     import ray
     from ray._private.node import Node
 
-    # Not under TMPDIR: Ray's sockets live here, and a socket's path may have about 100 bytes.
-    with tempfile.TemporaryDirectory(prefix="study-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
+    with (
+        # Not under TMPDIR: Ray's sockets live here, and a socket's path may have about 100 bytes.
+        tempfile.TemporaryDirectory(prefix="study-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        redirect_stdout(io.StringIO()),  # Ray prints tables and notices, until it stops, even when told to be silent
+    ):
         try:
             with (
                 # This process starts even with no dashboard and probes cloud metadata addresses. No setting stops it.

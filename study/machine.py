@@ -38,4 +38,6 @@ def code_version() -> str:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in ("torch", "ray", "optuna", "mlflow")}
+    return {"python": platform.python_version()} | {
+        name: version(name) for name in ("torch", "ray", "optuna", "mlflow")
+    }

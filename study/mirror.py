@@ -94,7 +94,9 @@ class Mirror:
             record = self.ledger.records[int(tags["trial"])]
             self.index.runs[record.trial] = run.info.run_id
             if "points" in tags:
-                self.sent[record.trial] = Sent(int(tags["points"]), tags["state"], int(tags["attempts"]), run.info.status)
+                self.sent[record.trial] = Sent(
+                    int(tags["points"]), tags["state"], int(tags["attempts"]), run.info.status
+                )
 
     def _tags(self, record: Record) -> dict[str, str]:
         cells = row(self.ledger, record)

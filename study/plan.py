@@ -23,6 +23,7 @@ from trainables.errors import BadInput, unknown
 from trainables.method import Method
 
 OBJECTIVES = ("robust_accuracy", "clean_accuracy")
+FLAGS = ("seeds", "trials", "confirm_seeds", "data", "scale")
 MAX_TRIALS = 100_000
 
 
@@ -122,6 +123,9 @@ def make_plan(
         raise unknown("objective", sweep.objective, OBJECTIVES)
     preset = sweep.scales[scale]
     asked = settings.split_settings(typed)
+    for flag in FLAGS:
+        if flag in asked:
+            raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
     declared = [b if isinstance(b, Baseline) else Baseline(b) for b in sweep.baselines]
     baselines = _chosen_baselines(declared, asked.pop("baselines", None))
 
@@ -130,7 +134,9 @@ def make_plan(
     _space({key: space[key] for key in sweep.axis}, sweep.method, [])  # the axis must be the method's own
     for key in SCORING:
         if key in sweep.axis or (key in space and not space[key].single()):
-            raise BadInput(f"{key} defines the score, so it takes one value; launch a study with its own --name for each")
+            raise BadInput(
+                f"{key} defines the score, so it takes one value; launch a study with its own --name for each"
+            )
     axis = {key: space.pop(key) for key in sweep.axis}
     if not axis:
         raise BadInput("the sweep has no axis; give it one, such as axis={'rho': [0.9, 0.99]}")
@@ -179,8 +185,8 @@ def _space(given: Mapping[str, Setting], method: type[Method], baselines: Sequen
     """Check each setting against every method that has its key."""
     configs = [m.parameters_by_name() for m in (*(baseline.method for baseline in baselines), method)]
     keys = sorted({key for config in configs for key in config})
-    if reserved := set(keys) & {*COLUMNS, "baselines"}:
-        raise BadInput(f"a method may not have a parameter named {reserved.pop()}: the results table uses that name")
+    if reserved := set(keys) & {*COLUMNS, *FLAGS, "baselines"}:
+        raise BadInput(f"a method may not have a parameter named {reserved.pop()}: that name is taken")
     if strangers := [key for key in given if key not in keys]:
         raise unknown("key", strangers[0], keys)
     return {key: settings.distribution(c[key], setting) for key, setting in given.items() for c in configs if key in c}

@@ -25,6 +25,7 @@ from trainables.startup import collector_paused
 def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     """The plan in words and in figures. Writes nothing."""
     ledger = Ledger(store.folder(plan.name))
+    store.require_writable()
     ledger.require_definition(plan.definition)
     schedule = Schedule(plan, ledger)
     return outline(schedule, this_machine(schedule.left)), sizes(schedule)
@@ -32,6 +33,7 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
 
 def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
+    store.require_writable()
     ledger = Ledger(store.folder(plan.name))
     interrupt = Interrupt()
     with ledger.writing(plan.definition):
@@ -39,16 +41,7 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
         interrupt.listen()
         machine = this_machine(schedule.left)
         say(outline(schedule, machine))
-        ledger.append(
-            "launch",
-            **schedule.request.to_json(),
-            question=plan.sweep.question,
-            search_trials=schedule.search_trials,
-            command=shlex.join(["python", "-m", "study.launch", *sys.argv[1:]]),
-            hardware=machine.description,
-            code_version=code_version(),
-            versions=versions(),
-        )
+        record_launch(schedule, machine.description)
 
         broke = False
         with Tracker(store, ledger, interrupt) as tracker:
@@ -66,6 +59,19 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
         say("Interrupted. Launch again to go on from here.")
         return answer, 128 + interrupt.signal
     return answer, 1 if broke or answer.verdict.best is None else 0
+
+
+def record_launch(schedule: Schedule, hardware: str) -> None:
+    schedule.ledger.append(
+        "launch",
+        **schedule.request.to_json(),
+        question=schedule.plan.sweep.question,
+        search_trials=schedule.search_trials,
+        command=shlex.join(["python", "-m", "study.launch", *sys.argv[1:]]),
+        hardware=hardware,
+        code_version=code_version(),
+        versions=versions(),
+    )
 
 
 def _train_on_ray(schedule: Schedule, machine: Machine, interrupt: Interrupt) -> None:

@@ -99,12 +99,12 @@ class Schedule:
         """Every grid cell ever asked for and every baseline, each with the same nuisance points."""
         plan = self.plan
         budget = max(request.trials for request in requests)
-        for baseline in plan.baselines:
-            yield from (plan.configuration(point, baseline) for point in points(plan.nuisance_of(baseline), budget))
         nuisance_points = points(plan.nuisance_of(None), budget)
         for axis in (request.axis for request in requests if not has_range(request.axis)):
             for cell in points(axis, grid_size(axis)):
                 yield from (plan.configuration(cell | point) for point in nuisance_points)
+        for baseline in plan.baselines:
+            yield from (plan.configuration(point, baseline) for point in points(plan.nuisance_of(baseline), budget))
 
     def _ranges(self, requests: list[Request]) -> list[tuple[Space, int]]:
         """Each space that TPE searches, with the most configurations ever asked of it."""

@@ -88,9 +88,10 @@ class Courier(tune.Callback):
         if updates := result.pop("updates", None):
             with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.
                 self.searcher.receive(ray.get(updates))
-        if not result["done"] and self.searcher.should_pause(trial.trial_id):
+        worker = trial.temporary_state.ray_actor
+        if worker and not result["done"] and self.searcher.should_pause(trial.trial_id):
             # An actor runs one caller's calls in order, so this lands before Tune's next step.
-            trial.temporary_state.ray_actor.pause.remote()
+            worker.pause.remote()
 
 
 class NewestFirst(FIFOScheduler):

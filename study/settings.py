@@ -24,7 +24,7 @@ def split_settings(typed: Iterable[str]) -> dict[str, str]:
     for text in typed:
         # Pasted text brings wide digits, no-break spaces and typographic signs.
         plain = unicodedata.normalize("NFKC", text).replace("−", "-").replace("×", "x")
-        key, equals, value = (part.strip() for part in plain.partition("="))
+        key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
         values = settings.setdefault(GREEK.get(key, key).lower().replace("-", "_"), [])

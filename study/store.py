@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from tempfile import TemporaryFile
 from urllib.parse import quote, urlsplit
 
 from trainables.errors import BadInput, unknown
@@ -44,6 +45,13 @@ class Store:
             raise BadInput(f"{name!r} cannot name a study's folder; the nearest valid choice is --name {nearest}")
         return self.root / name
 
+    def require_writable(self) -> None:
+        existing = next(folder for folder in (self.root, *self.root.parents) if os.path.exists(folder))  # noqa: PTH110
+        try:
+            TemporaryFile(dir=existing).close()
+        except OSError as error:
+            raise unwritable(self.root, error) from error
+
     def studies(self) -> list[str]:
         """Names, the latest to change first."""
         logs = sorted(self.root.glob(f"*/{LOG}"), key=lambda log: -log.stat().st_mtime)
@@ -61,6 +69,10 @@ class Store:
         if self.tracking_uri == self.embedded_uri:
             return shlex.join(command)
         return f"{TRACKING_VARIABLE}={shlex.quote(self.server_url or self.tracking_uri)} {shlex.join(command)}"
+
+
+def unwritable(folder: Path, error: OSError) -> BadInput:
+    return BadInput(f"cannot write to the store {folder} ({error.strerror}); choose another with --store")
 
 
 def sqlite_uri(database: Path) -> str:

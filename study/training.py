@@ -1,9 +1,7 @@
 """Running a schedule on Ray Tune."""
 
-import io
 import logging
 import warnings
-from contextlib import redirect_stdout
 from pathlib import Path
 
 from ray import cloudpickle, tune
@@ -24,8 +22,7 @@ def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: P
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
-    # Tune prints tables even when told to be silent.
-    with Progress(schedule) as progress, redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+    with Progress(schedule) as progress, warnings.catch_warnings(action="ignore"):
         searcher = PackSearcher(schedule, progress, interrupt)
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": 1, "gpu": min(machine.gpus, 1)}),

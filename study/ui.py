@@ -8,12 +8,11 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from typing import Annotated
 from urllib.parse import urlencode
 
-from typer import Argument, Option
+import click
 
-from study.cli import DEFAULT_STORE, StoreOption, run_command, say
+from study.cli import run_command, say, store_option
 from study.interrupt import Interrupt
 from study.ledger import Ledger
 from study.store import MLFLOW_ENVIRONMENT, Store
@@ -29,22 +28,21 @@ SERVER_ENVIRONMENT = MLFLOW_ENVIRONMENT | {
 }
 
 
-def ui(
-    name: Annotated[str | None, Argument(help="The study to open; the latest by default.")] = None,
-    store: StoreOption = DEFAULT_STORE,
-    port: Annotated[int | None, Option(min=1, max=65535, help="The first free one from 5000 by default.")] = None,
-) -> int:
-    """Serve the MLflow UI on this machine's loopback until Ctrl-C, and print the link."""
-    opened = Store(store)
-    if not opened.studies():
-        raise BadInput(f"there is no study in {opened.root}; launch one, or choose another --store")
-    page = _runs_page(opened, Ledger(opened.existing_folder(name or opened.studies()[0])))
-    if opened.server_url:
-        print(f"{opened.server_url}/{page}")
+@click.command()
+@click.argument("name", required=False)
+@store_option
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="By default the first free one from 5000.")
+def ui(name: str | None, store: Store, port: int | None) -> int:
+    """Serve the MLflow UI on loopback until Ctrl-C, and print a link to the study NAME, or to the latest."""
+    if not store.studies():
+        raise BadInput(f"there is no study in {store.root}; launch one, or choose another --store")
+    page = _runs_page(store, Ledger(store.existing_folder(name or store.studies()[0])))
+    if store.server_url:
+        print(f"{store.server_url}/{page}")
         return 0
-    if opened.tracking_uri == opened.embedded_uri and not opened.database.exists():
-        raise BadInput(f"{opened.database} does not exist yet; launch the study again, or set MLFLOW_TRACKING_URI")
-    return _serve(opened, _free_port(port), page)
+    if store.tracking_uri == store.embedded_uri and not store.database.exists():
+        raise BadInput(f"{store.database} does not exist yet; launch the study again, or set MLFLOW_TRACKING_URI")
+    return _serve(store, _free_port(port), page)
 
 
 def _runs_page(store: Store, ledger: Ledger) -> str:
@@ -103,4 +101,4 @@ def _listening(port: int) -> bool:
 
 
 if __name__ == "__main__":
-    run_command("ui", ui)
+    run_command(ui)

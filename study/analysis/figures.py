@@ -27,7 +27,9 @@ def axis_curves(arms: list[Standing], about: About) -> list[bytes]:
     # A grid's cells are spaced evenly, which suits 0.9, 0.99, 0.999. Sampled values lie where they fall.
     axes_keys = [[key] for key in about.axis] if about.sampled else [about.axis]
     with matplotlib.rc_context(STYLE):
-        return [_figure(arms, about, keys, name) for keys in axes_keys for name in ("robust_accuracy", "clean_accuracy")]
+        return [
+            _figure(arms, about, keys, name) for keys in axes_keys for name in ("robust_accuracy", "clean_accuracy")
+        ]
 
 
 def _figure(arms: list[Standing], about: About, keys: list[str], accuracy: str) -> bytes:

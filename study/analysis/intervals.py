@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean, stdev, variance
 
 from scipy.special import stdtr, stdtrit
 
@@ -44,6 +44,20 @@ def holm_intervals(differences: Sequence[Difference]) -> list[tuple[float, float
         intervals[index] = differences[index].interval(ALPHA / standing)
         standing -= differences[index].p_value < ALPHA / standing
     return [intervals[index] for index in range(len(differences))]
+
+
+def ties(arms: Sequence[Mapping[int, float]], images: int) -> list[int]:
+    """Which arms after the first, the leader, may really be the best. All have the same two or more seeds.
+
+    Two seeds say almost nothing about one pair's spread, so it is pooled over all arms, as in a two-way analysis
+    of variance; a pair that spreads more keeps its own. The tests share `ALPHA` among the rivals.
+    """
+    seeds, rivals = list(arms[0]), len(arms) - 1
+    centred = [[arm[seed] - fmean(arm.values()) for seed in seeds] for arm in arms]
+    pooled = fmean(variance(column) for column in zip(*centred, strict=True)) / (len(seeds) - 1)
+    critical = stdtrit(rivals * (len(seeds) - 1), 1 - ALPHA / 2 / rivals)
+    gaps = {index: paired(arms[0], arms[index], images) for index in range(1, len(arms))}
+    return [i for i, gap in gaps.items() if gap and gap.mean <= critical * max(gap.error, math.sqrt(2 * pooled))]
 
 
 def sampling_error(accuracies: Sequence[float], images: int) -> float:

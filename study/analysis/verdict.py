@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from study.analysis.intervals import holm_intervals, paired, sampling_error
+from study.analysis.intervals import holm_intervals, paired, sampling_error, ties
 from study.analysis.ranking import Standing, best_per_arm, finalists, group, standings
 from study.analysis.table import About, Row, Table
 
@@ -60,7 +60,10 @@ def judge(table: Table) -> Verdict:
         margins = _margins(confirmed, about)
         sentences += _claims(confirmed, margins, about)
     else:
-        sentences += [on_validation, "No claim: it is unconfirmed, and the best validation score of a search runs high."]
+        sentences += [
+            on_validation,
+            "No claim: it is unconfirmed, and the best validation score of a search runs high.",
+        ]
     sentences += [*_rivals(winner, ranked, about), *_doubts(confirmed, ranked, table), *_mishaps(rows)]
     best = _best_trial(confirmed[0] if confirmed and confirmed[0].complete else winner)
     return Verdict(sentences, best, scores, margins, confirmed)
@@ -115,14 +118,14 @@ def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[
     others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.complete]
     if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
         yield f"On validation no value on the axis scores above {_some(ahead)}."
-    rivals = [other for other in others if not other.baseline]
-    if rivals and len(winner.rows) < 2:
-        yield "One search seed cannot tell which arms tie with it; launch again with --seeds 3."
+    # A lost seed's zero is no measure of spread, and would make everything tie.
+    arms = [winner, *(other for other in others if not other.baseline and other.complete == other.rows)]
+    if len(arms) < 2:
         return
-    key, images = f"val/{about.objective}", int(about.definition["val_size"])
-    differences = [(other.arm, paired(winner.by_seed(key), other.by_seed(key), images)) for other in rivals]
-    if ties := [arm for arm, difference in differences if difference and difference.interval()[0] <= 0]:
-        yield f"Over {_seeds(len(winner.rows))} it ties on validation with {_some(ties)}; more --seeds may part them."
+    if len(winner.rows) < 2:
+        yield "One search seed cannot tell which arms tie with it; launch again with --seeds 3."
+    elif tied := ties([arm.by_seed(f"val/{about.objective}") for arm in arms], int(about.definition["val_size"])):
+        yield f"It ties on validation with {_some([arms[index].arm for index in tied])}; more --seeds may part them."
 
 
 def _doubts(confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[str]:

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# Tests and benchmarks run with loopback only wherever the system allows it.
+OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
+
+.PHONY: run test test-slow lint bench install
+
+run: $(INSTALLED)
+	@$(BIN)/python -m study.launch sweep_rho
+
+test: $(INSTALLED)
+	$(OFFLINE) $(BIN)/python -m pytest -m "not slow"
+
+test-slow: $(INSTALLED)
+	$(OFFLINE) $(BIN)/python -m pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Always offline, because the stock script starts a stock Ray. MNIST is fetched first.
+bench: $(INSTALLED)
+	$(BIN)/python -m study.launch sweep_rho --data mnist --dry-run > /dev/null
+	tools/offline $(BIN)/python benchmarks/sweep_speed.py
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import settings
+
+from trainables.data.named import load_data
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test reads or writes the user's store, data or tracking server."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("STUDY_STORE", "STUDY_SCALE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+            patch.delenv(name, raising=False)
+        patch.setenv("STUDY_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def digits(own_environment):
+    return load_data("digits", {"train_size": 1000, "val_size": 200, "test_size": 200})

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from study.analysis.intervals import holm_intervals, paired, sampling_error, ties
+
+
+def difference(values):
+    return paired(dict(enumerate(values)), dict.fromkeys(range(len(values)), 0.0), images=10**9)
+
+
+def test_the_interval_is_scipys_paired_t_interval_over_shared_seeds():
+    ours, theirs = {1: 0.5, 2: 0.62, 3: 0.58, 9: 0.0}, {3: 0.31, 2: 0.4, 1: 0.2}
+    reference = stats.ttest_rel([0.5, 0.62, 0.58], [0.2, 0.4, 0.31])
+    assert paired(ours, theirs, 500).interval() == pytest.approx(reference.confidence_interval())
+    assert paired(ours, theirs, 500).p_value == pytest.approx(reference.pvalue)
+
+
+def test_one_seed_gives_no_interval_and_a_gap_of_one_image_twice_is_no_effect():
+    assert paired({0: 0.9}, {0: 0.1}, 500) is None
+    assert paired({0: 0.502, 1: 0.502}, {0: 0.5, 1: 0.5}, 500).interval()[0] < 0
+
+
+def test_intervals_exclude_zero_exactly_where_holms_adjusted_p_value_rejects():
+    random, outcomes = np.random.default_rng(0), set()
+    for _ in range(200):
+        differences = [difference(random.normal(1.5, 1, 5).tolist()) for _ in range(3)]
+        p = np.array([d.p_value for d in differences])
+        adjusted = np.maximum.accumulate(np.sort(p) * [3, 2, 1])[p.argsort().argsort()]
+        rejected = [not low <= 0 <= high for low, high in holm_intervals(differences)]
+        assert rejected == (adjusted < 0.05).tolist()
+        outcomes.add(sum(rejected))
+    assert outcomes == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("seeds", [2, 4])
+@pytest.mark.parametrize("spreads", [[0.02] * 7, [0.02] * 3 + [0.005] * 4], ids=["even", "uneven"])
+def test_an_arm_as_good_as_any_is_the_leader_or_ties_19_times_in_20(seeds, spreads):
+    random, kept = np.random.default_rng(0), 0
+    for _ in range(600):
+        scores = 0.4 + random.normal(0, spreads, (seeds, 7)).T + random.normal(0, 0.05, seeds)
+        order = np.argsort(-scores.mean(1))
+        kept += 0 in order[[0, *ties([dict(enumerate(scores[arm].tolist())) for arm in order], 500)]]
+    assert kept / 600 >= 0.95
+
+
+def test_two_seeds_part_arms_that_are_far_apart():
+    arms = [(0.44, 0.43), (0.41, 0.43), (0.32, 0.34), (0.27, 0.22), (0.06, 0.04)]
+    assert ties([dict(enumerate(arm)) for arm in arms], 500) == [1]
+
+
+def test_sampling_error_is_binomial_and_never_zero():
+    assert sampling_error([0.5], 10_000) == pytest.approx(0.0098, rel=1e-3)
+    assert sampling_error([0.5, 0.5], 10_000) == pytest.approx(0.0098 * 2**0.5, rel=1e-3)
+    assert sampling_error([0.0], 100) > 0.02

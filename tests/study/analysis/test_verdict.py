@@ -1,0 +1,118 @@
+"""The rules of evidence, on made-up tables."""
+
+import re
+from base64 import b64decode
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+from study.analysis.page import render_page
+from study.analysis.table import About, Table
+from study.analysis.verdict import judge
+
+
+def rows(arm, scores, round=0):
+    """A score is an accuracy, or the state of a seed that has none."""
+    for seed, score in enumerate(scores):
+        complete = not isinstance(score, str)
+        yield {
+            **{"trial": seed, "stage": "confirm" if round else "search", "round": round, "seed": seed},
+            **{"arm": arm, "configuration": arm, "baseline": "=" not in arm, "rho": arm.partition("=")[2]},
+            **{"state": "complete" if complete else score, "error": None if complete else "cause"},
+            **{"precision": "bf16", "code_version": "a"},
+            **{f"{split}/{kind}_accuracy": score for split in ("val", "test") for kind in ("clean", "robust")},
+        }
+
+
+def table(search, confirm=None):
+    confirm = confirm or {}
+    about = About(
+        study="s",
+        question="Which?",
+        scale="quick",
+        data="digits",
+        objective="robust_accuracy",
+        axis=["rho"],
+        sampled=False,
+        search_trials=sum(map(len, search.values())),
+        confirm_seeds=max(map(len, confirm.values()), default=0),
+        rounds=[list(confirm)] if confirm else [],
+        definition={"eps": "0.1", "attack_steps": "20", "val_size": "500", "test_size": "500"},
+        commands=[],
+        versions={},
+    )
+    stages = [(search, 0), (confirm, 1)]
+    return Table(about, [row for arms, n in stages for arm, scores in arms.items() for row in rows(arm, scores, n)])
+
+
+def words(*args):
+    return " ".join(judge(table(*args)).sentences)
+
+
+SEARCH = {"rho=1": [0.5, 0.52], "vae": [0.1, 0.1]}
+
+
+def test_a_diverged_seed_counts_as_zero():
+    verdict = judge(table({"rho=1": [0.9, 0.9, "diverged"], "rho=2": [0.7, 0.7, 0.7]}))
+    assert verdict.best["arm"] == "rho=2"
+
+
+def test_a_wholly_diverged_configuration_loses_even_to_a_score_of_zero():
+    assert judge(table({"rho=1": ["diverged"], "rho=2": [0.0]})).best["arm"] == "rho=2"
+    assert judge(table({"rho=1": ["diverged"], "vae": [0.5]})).best is None
+
+
+@pytest.mark.parametrize(
+    ("baseline", "finding"),
+    [([0.1, 0.12, 0.1], "better, +40"), ([0.3, 0.7, 0.4], "no effect found"), ([0.9, 0.9, 0.93], "worse, -40")],
+)
+def test_the_claim_follows_the_interval(baseline, finding):
+    assert finding in words(SEARCH, {"rho=1": [0.5, 0.51, 0.52], "vae": baseline})
+
+
+def test_one_confirm_seed_makes_no_claim():
+    verdict = judge(table(SEARCH, {"rho=1": [0.9], "vae": [0.1]}))
+    assert verdict.margins == []
+    assert "no interval and no claim" in " ".join(verdict.sentences)
+
+
+def test_a_baselines_crash_does_not_widen_the_margin():
+    (margin,) = judge(table(SEARCH, {"rho=1": [0.5, 0.5, 0.5], "vae": [0.4, "failed", 0.42]})).margins
+    assert (margin.mean, margin.seeds) == (pytest.approx(0.09), 2)
+    assert "no margin over vae" in words(SEARCH, {"rho=1": [0.5, 0.5], "vae": ["failed", "failed"]})
+
+
+def test_the_winners_diverged_confirm_seed_counts_against_it():
+    (margin,) = judge(table(SEARCH, {"rho=1": [0.6, 0.6, "diverged"], "vae": [0.1, 0.1, 0.1]})).margins
+    assert margin.mean == pytest.approx(0.3)
+
+
+def test_the_best_trial_is_a_confirm_trial_chosen_on_validation():
+    made = table(SEARCH, {"rho=1": [0.4, 0.45, 0.3], "vae": [0.1, 0.1, 0.1]})
+    made.rows[6]["test/robust_accuracy"] = 0.99
+    assert judge(made).best is made.rows[5]
+
+
+def test_a_baseline_ahead_on_validation_is_said_so():
+    assert "no value on the axis scores above vae" in words({"rho=1": [0.2], "vae": [0.3]})
+
+
+def test_ties_and_mixed_precision_are_named():
+    made = table({"rho=1": [0.5, 0.52, 0.5], "rho=2": [0.51, 0.49, 0.5], "rho=3": [0.1, 0.1, 0.11]})
+    made.rows[0]["precision"] = "fp32"
+    text = " ".join(judge(made).sentences)
+    assert "ties on validation with rho=2;" in text
+    assert "mixes precisions: bf16, fp32" in text
+
+
+def test_the_report_stands_alone_and_users_text_stays_text():
+    name = r"<script>$\nope{$&"
+    made = table({"rho=0.5": [0.5], "rho=0.9": [0.6], name: [0.1]})
+    made = replace(made, about=replace(made.about, question=name, commands=[name]))
+    page = render_page(made, judge(made))
+    assert "<script" not in page
+    assert not re.search(r"https?:|href=|src=\"(?!data:)", page)
+    figures = [ElementTree.fromstring(b64decode(data)) for data in re.findall(r'base64,([^"]+)', page)]
+    assert len(figures) == 2
+    assert {name, "ρ", "0.5", "0.9", "digits, quick scale"} <= set(figures[0].itertext())

@@ -1,0 +1,106 @@
+"""Running the product as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow.parquet as pq
+from mlflow import MlflowClient
+
+from study.ledger import Ledger
+
+SWEEPS = Path(__file__).parent / "sweeps"
+SMOKE = ["sweep_rho", "--scale", "smoke"]
+
+
+def run(command, *args, cwd, env=None):
+    return subprocess.run(
+        [sys.executable, "-m", f"study.{command}", *map(str, args)],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+
+
+@contextmanager
+def started(*module_and_args, cwd, env=None):
+    """A process in a group of its own, as a shell would start it."""
+    with subprocess.Popen(
+        [sys.executable, "-m", *map(str, module_and_args)],
+        cwd=cwd,
+        env=env or os.environ,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            process.kill()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+class Launched:
+    """What a launch with `--json` printed and left behind."""
+
+    def __init__(self, stdout, stderr=""):
+        self.stderr = stderr
+        self.answer = json.loads(stdout)
+        self.rows = pq.read_table(self.answer["results"]).to_pylist()
+        self.folder = Path(self.answer["results"]).parent
+        self.ledger = Ledger(self.folder)
+        self.verdict = " ".join(self.answer["verdict"])
+
+    @property
+    def client(self):
+        return MlflowClient(self.answer["tracking_uri"])
+
+    def runs(self, order_by=None):
+        experiment = self.client.get_run(self.rows[0]["mlflow_run_id"]).info.experiment_id
+        return self.client.search_runs([experiment], order_by=order_by)
+
+    def assert_mlflow_agrees(self):
+        """One closed run per row, with its state, parameters and metrics, each step once; and one summary."""
+        runs = {run.info.run_id: run for run in self.runs()}
+        assert sorted(run.data.tags["stage"] for run in runs.values()) == sorted(
+            [row["stage"] for row in self.rows] + ["summary"]
+        )
+        for row, record in zip(self.rows, self.ledger.records, strict=True):
+            run = runs.pop(row["mlflow_run_id"])
+            assert run.data.tags["state"] == row["state"]
+            assert run.info.status == {"complete": "FINISHED", "unfinished": "KILLED"}.get(row["state"], "FAILED")
+            assert run.data.params == {
+                key: str(row[key]) for key in ["method", "seed", *record.slot.configuration.params]
+            }
+            final = {key: value for key, value in row.items() if "/" in key and value is not None}
+            assert final.items() <= run.data.metrics.items()
+            history = self.client.get_metric_history(run.info.run_id, "train/loss")
+            curve = [
+                (point.epoch, point.metrics["train/loss"]) for point in record.curve if "train/loss" in point.metrics
+            ]
+            assert sorted((point.step, point.value) for point in history) == curve
+            if row["state"] == "complete":
+                assert [point[0] for point in curve] == list(range(1, row["epochs"] + 1))
+
+
+def launch(*args, cwd, env=None, status=0):
+    finished = run("launch", *args, "--json", cwd=cwd, env=env)
+    assert finished.returncode == status, finished.stderr
+    return Launched(finished.stdout, finished.stderr)

@@ -1,0 +1,22 @@
+"""Trials slow enough to interrupt in the middle, on any machine."""
+
+import time
+
+from search_spaces import Scale, Sweep
+from trainables.methods import AVAE
+
+
+class Paced(AVAE):
+    def batch(self, rows, generator):
+        time.sleep(0.06)
+        return super().batch(rows, generator)
+
+
+SMALL = {"epochs": 4, "encoder": "32", "decoder": "32", "batch_norm": True, "decoder_noise": True, "attack_steps": 2}
+
+paced = Sweep(
+    question="Does an interruption leave a trace?",
+    method=Paced,
+    axis={"rho": [0.5, 0.9, 0.99]},
+    scales={"quick": Scale(seeds=2, settings={**SMALL, "train_size": 400, "val_size": 100, "test_size": 100})},
+)

@@ -1,0 +1,58 @@
+import pytest
+
+from study.ledger import Configuration, Ledger, Slot
+from trainables.errors import BadInput
+from trainables.messages import Point, Update
+
+SLOT = Slot(Configuration("rho=0.9", "rho=0.9", "avae", {"rho": 0.9}, baseline=False, sampled=False), 0, 0)
+
+
+def points(*epochs, time_ms):
+    return [Point(epoch, time_ms, {"train/loss": 1 / epoch}) for epoch in epochs]
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """One trial that logged three epochs, was cut off, and finished from its checkpoint at the first."""
+    ledger = Ledger(tmp_path)
+    with ledger.writing({}):
+        ledger.append("launch", code_version="old")
+        ledger.start(SLOT)
+        ledger.update(Update(trial=0, points=points(1, time_ms=1), checkpoint=b"state", precision="bf16"))
+        ledger.update(Update(trial=0, points=points(2, 3, time_ms=1), precision="bf16"))
+        ledger.append("launch", code_version="new")
+        ledger.start(SLOT)
+        assert ledger.resume_state(0).read_bytes() == b"state"
+        final = points(2, 3, 4, time_ms=2)
+        ledger.update(Update(trial=0, state="complete", points=final, checkpoint=b"weights", precision="fp32"))
+    return ledger
+
+
+def test_repeated_epochs_are_kept_once_and_mixed_attempts_are_remembered(ledger):
+    (record,) = Ledger(ledger.folder).records
+    assert record == ledger.records[0]
+    assert record.curve == points(1, 2, 3, time_ms=1) + points(4, time_ms=2)
+    assert (record.precisions, record.code_versions) == ({"bf16", "fp32"}, {"old", "new"})
+    assert [path.read_bytes() for path in (ledger.folder / "checkpoints").iterdir()] == [b"weights"]
+
+
+def test_a_log_cut_at_any_byte_opens_and_can_be_extended(ledger):
+    whole = ledger.log.read_bytes()
+    for length in range(0, len(whole), 7):
+        ledger.log.write_bytes(whole[:length])
+        cut = Ledger(ledger.folder)
+        assert not any(record.settled for record in cut.records)
+        with cut.writing({}):
+            cut.append("round", configurations=["a"])
+        assert Ledger(ledger.folder).rounds == [["a"]]
+        assert ledger.log.read_bytes().startswith(whole[: whole.rfind(b"\n", 0, length) + 1])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [(b'"trial": 0', b"\0\0", "damaged at byte"), (b'"format": 1', b'"format": 2', "upgrade")],
+)
+def test_a_damaged_or_newer_log_is_refused(ledger, old, new, message):
+    ledger.log.write_bytes(ledger.log.read_bytes().replace(old, new, 1))
+    with pytest.raises(BadInput, match=message):
+        Ledger(ledger.folder)

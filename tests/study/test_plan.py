@@ -1,0 +1,141 @@
+"""From typed settings to a plan."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from optuna.distributions import FloatDistribution, IntDistribution
+
+from search_spaces import Baseline
+from search_spaces.catalogue import BUILT_IN, find_sweep, questions
+from search_spaces.sweep_rho import sweep_rho
+from study import settings
+from study.plan import make_plan
+from study.space import listed_values
+from tests.study.commands import SWEEPS
+from trainables.errors import BadInput
+from trainables.methods import AVAE, VAE
+
+
+def plan(*typed, sweep=sweep_rho, **flags):
+    return make_plan("sweep_rho", sweep, typed=typed, **flags)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("scale", ["smoke", "quick", "paper"])
+def test_every_built_in_sweep_plans_at_every_scale_on_a_small_set(name, scale):
+    planned = make_plan(*find_sweep(name), scale=scale, data="digits")
+    assert planned.sweep.question == questions()[name]
+    assert planned.fixed["train_size"] == len(planned.data.train) <= 4000
+    assert planned.confirm_seeds == (5 if scale == "paper" else 3)
+
+
+def test_the_default_name_says_what_is_unusual():
+    assert plan().name == plan(data="digits").name == "sweep_rho"
+    assert plan(scale="smoke", data="Color-Digits").name == "sweep_rho-smoke-color-digits"
+    assert plan(scale="paper", data="digits").name == "sweep_rho-paper-digits"
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("rho=0.9,0.95", ["rho = 0.95, 0.90,", "rho=.9,0.9,95e-2", "ρ=[0.9, 0.95]", "rho=0.9;rho=0.95"]),
+        ("rho=0.8,0.9", ["rho=0.8\u00a0,0.9"]),
+        ("lr=0.001", ["lr=1e-3", "LR=1E-03", "lr=1e−3", "lr=1/1000", "lr=0.001:0.001", "lr=0.001\r", "lr='0.001'"]),
+        ("lr=1e-4:1e-2:log", ["lr=0.0001 : 0.01 : LOG", "lr=1e-4:1e-2:log;lr=1e-4:1e-2:log"]),
+        ("batch_size=1000", ["batch-size=1e3", "batch_size=1_000", "batch_size=1000.0", "batch_size=１０００"]),
+        ("encoder=64x32", ["encoder=64X32", "encoder=64×32", "encoder=64 x 32"]),
+        ("batch_norm=false", ["batch_norm=False", "batch_norm=0", "batch_norm=no"]),
+        ("sigma2=0.5", ["σ²=1/2"]),
+        ("baselines=none", ["baselines=None"]),
+    ],
+)  # fmt: skip
+def test_values_as_people_type_them_give_the_same_study(clean, typed):
+    expected = plan(clean)
+    assert (expected.axis, expected.definition) != (plan().axis, plan().definition)
+    for variant in typed:
+        planned = plan(*variant.split(";"))
+        assert (planned.axis, planned.definition) == (expected.axis, expected.definition), variant
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("rho", "not KEY=VALUE"),
+        ("rho=,", "has no values"),
+        ("rho=-0.1", "nearest valid value is 0$"),
+        ("rho=0.5:1", "nearest valid value is 0.999"),
+        ("rho=0.9:0.5", "write rho=0.5:0.9"),
+        ("rho=0:0.9:log", "must start above 0"),
+        ("rho=0:0.9:0.1", "LOW:HIGH:log"),
+        ("rho=0,95", "rho=95 is out of range"),
+        ("latent=1,024", "commas separate values"),
+        ("lr=nan", "not a number"),
+        ("lr=inf", "not a number"),
+        ("lr=1/0", "not a number"),
+        ("lr=0", "out of range"),
+        ("epochs=2.5", "not a whole number"),
+        ("epochs=1e999", "not a whole number"),
+        ("batch_size=1", "nearest valid value is 2"),
+        ("eps=8", "nearest valid value is 1"),
+        ("encoder=256x", "write 256x256"),
+        ("encoder=0", "write 256x256"),
+        ("encoder=99999", "nearest valid width is 16384"),
+        ("encoder=64:128", "takes a list"),
+        ("batch_norm=maybe", "true or false"),
+        ("eps=0.1,0.2", "eps defines the score"),
+        ("attack_steps=5:20", "attack_steps defines the score"),
+        ("val_size=100,200", "val_size defines the score"),
+        ("train_size=4001", "nearest valid value is 4000"),
+        ("baselines=vea", "nearest is 'vae'"),
+        ("seeds=3", "use --seeds"),
+    ],
+)
+def test_bad_settings_name_their_cause(typed, message):
+    with pytest.raises(BadInput, match=message):
+        plan(typed)
+
+
+@given(st.sampled_from(list(AVAE.parameters_by_name().values())), st.text("0123456789.,:/-ex logn[]", max_size=12))
+def test_any_text_is_refused_or_gives_legal_values(parameter, text):
+    try:
+        choice = settings.distribution(parameter, text)
+    except BadInput:
+        return
+    for value in listed_values(choice) or (choice.low, choice.high):
+        assert type(getattr(AVAE.Config(**{parameter.name: value}), parameter.name)) is type(parameter.default)
+
+
+def test_settings_fix_list_or_range():
+    planned = plan("eps=8/255", "lr=1e-3", "latent=8:32", "epochs=1,2,3", "rho=0.9")
+    assert (planned.fixed["eps"], planned.fixed["lr"]) == (8 / 255, 1e-3)
+    assert listed_values(planned.axis["rho"]) == (0.9,)
+    assert list(planned.nuisance) == ["epochs", "latent"]
+    assert planned.nuisance["latent"] == IntDistribution(8, 32)
+    assert planned.trials == 3, "every listed value is tried unless --trials says otherwise"
+    assert plan("rho=0.1:0.9:log").axis["rho"] == FloatDistribution(0.1, 0.9, log=True)
+
+
+def test_a_key_reaches_every_method_that_has_it_but_never_a_pin():
+    baselines = [VAE, Baseline(AVAE, {"sigma2": 1, "lr": 1e-4}, name="pinned")]
+    planned = plan("sigma2=0.2", "decoder_noise=true,false", sweep=replace(sweep_rho, baselines=baselines))
+    vae, pinned = (planned.configuration({}, baseline).params for baseline in planned.baselines)
+    assert (vae["sigma2"], pinned["sigma2"], pinned["lr"]) == (0.2, 1.0, 1e-4)
+    assert "decoder_noise" not in vae
+    assert [list(planned.nuisance_of(baseline)) for baseline in planned.baselines] == [["lr"], ["decoder_noise"]]
+
+
+def test_a_study_too_large_is_refused_before_it_is_built():
+    with pytest.raises(BadInput, match="the limit is 100,000"):
+        plan(trials=10**9)
+
+
+def test_a_users_method_may_be_reformatted_and_its_axis_widened_but_not_changed(tmp_path):
+    def definition(old, new):
+        (path := tmp_path / "mine.py").write_text((SWEEPS / "paced.py").read_text().replace(old, new))
+        return make_plan(*find_sweep(str(path))).definition
+
+    original = definition("", "")
+    assert definition("(0.06)", "(0.06)  # a comment") == definition("[0.5,", "[0.1, 0.5,") == original
+    assert definition("(0.06)", "(0.07)") != original

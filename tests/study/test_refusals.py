@@ -1,0 +1,58 @@
+"""Bad input gets one line and exit status 2, before Ray starts and before anything is written."""
+
+import re
+
+import pytest
+
+from tests.study.commands import SMOKE, run
+
+
+def refusal(command, *args, cwd):
+    refused = run(command, *args, cwd=cwd, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert not re.search(r"\| +ray$", refused.stderr, re.M)
+    (line,) = [line for line in refused.stderr.splitlines() if not line.startswith("import time:")]
+    return line
+
+
+@pytest.mark.parametrize(
+    ("args", "expected"),
+    [
+        ("sweep_roh", "'sweep_roh'; the nearest is 'sweep_rho'"),
+        ("sweep_rho --set epoch=3", "key 'epoch'; the nearest is 'epochs'"),
+        ("sweep_rho --data mnsit", "data 'mnsit'; the nearest is 'mnist'"),
+        ("sweep_rho --set rho=1", "rho=1 is out of range; the nearest valid value is 0.999"),
+        ("sweep_rho --set train_size=-5", "train_size=-5 is out of range; the nearest valid value is 2"),
+        ("sweep_rho --store /dev/null/results", "cannot write to the store /dev/null/results"),
+        ("sweep_rho --store /dev/null/results --dry-run", "cannot write to the store /dev/null/results"),
+        ("sweep_rho --name ../out", "the nearest valid choice is --name out"),
+        ("sweep_rho --seeds 0", "--seeds"),
+        ("sweep_rho --sedes 2", "--seeds"),
+        ("sweep_rho --no-confirm --confirm-seeds 2", "contradict"),
+    ],
+)
+def test_launch(tmp_path, args, expected):
+    assert expected in refusal("launch", *args.split(), "--json", cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_other_epochs_are_refused_with_the_difference_and_change_nothing(smoke):
+    before = {path: path.read_bytes() for path in smoke.folder.rglob("*") if path.is_file()}
+    line = refusal("launch", *SMOKE, "--set", "epochs=3", cwd=smoke.folder.parents[1])
+    assert "(epochs was 2, now 3); choose another --name" in line
+    assert before == {path: path.read_bytes() for path in smoke.folder.rglob("*") if path.is_file()}
+
+
+def test_a_second_driver_is_refused(smoke):
+    with smoke.ledger.writing(smoke.ledger.study["definition"]):
+        assert "is running" in refusal("launch", *SMOKE, cwd=smoke.folder.parents[1])
+
+
+def test_an_error_in_a_sweep_file_shows_its_line(tmp_path):
+    (tmp_path / "mine.py").write_text("x = 1\ny = z\n")
+    assert "mine.py, line 2: NameError" in refusal("launch", "mine.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("command", ["report", "ui"])
+def test_an_unknown_study(smoke, command):
+    assert "nearest is 'sweep_rho-smoke'" in refusal(command, "sweep_rho", cwd=smoke.folder.parents[1])

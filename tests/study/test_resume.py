@@ -1,0 +1,77 @@
+"""However a launch ends, launching again gives an unbroken run's results."""
+
+import os
+import signal
+
+import psutil
+import pytest
+
+from study.ledger import Ledger
+from tests.study.commands import SWEEPS, Launched, launch, started, wait_until
+
+PACED = [SWEEPS / "paced.py", "--no-confirm"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return launch(*PACED, cwd=tmp_path_factory.mktemp("unbroken"))
+
+
+def wait_for_mid_study(cwd):
+    """Until a trial has completed and another is part of the way through its epochs."""
+    ledger = Ledger(cwd / "results" / "paced")
+
+    def mid_study():
+        ledger.catch_up()
+        return {"complete", "unfinished"} <= {record.state for record in ledger.records if record.curve}
+
+    wait_until(mid_study)
+
+
+def assert_ends_as_unbroken(cwd, unbroken):
+    before = Ledger(cwd / "results" / "paced")
+    resumed = launch(*PACED, cwd=cwd)
+
+    def curves(launched):
+        return [(r.slot, r.state, [(point.epoch, point.metrics) for point in r.curve]) for r in launched.ledger.records]
+
+    assert len(resumed.rows) == 6
+    assert curves(resumed) == curves(unbroken)
+    assert resumed.answer["verdict"] == unbroken.answer["verdict"]
+    assert [resumed.ledger.records[r.trial].attempts for r in before.records] == [2 - r.settled for r in before.records]
+    assert not list(resumed.folder.glob("checkpoints/*.resume"))
+    resumed.assert_mlflow_agrees()
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143)],
+    ids=["Ctrl-C", "SIGTERM"],
+)
+def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, send, number, status):
+    with started("study.launch", *PACED, "--json", cwd=tmp_path) as launcher:
+        wait_for_mid_study(tmp_path)
+        send(launcher.pid, number)
+        stopped = Launched(*launcher.communicate(timeout=120))
+    assert launcher.returncode == status
+    assert "Traceback" not in stopped.stderr
+    assert "No claim yet" in stopped.verdict
+    stopped.assert_mlflow_agrees()
+    unfinished = [row["trial"] for row in stopped.rows if row["state"] == "unfinished"]
+    assert all(stopped.ledger.resume_state(trial).exists() for trial in unfinished)
+    assert_ends_as_unbroken(tmp_path, unbroken)
+
+
+def test_kill_9_loses_no_finished_trial_and_leaves_no_mirror_behind(tmp_path, unbroken):
+    with started("study.launch", *PACED, cwd=tmp_path) as launcher:
+        wait_for_mid_study(tmp_path)
+        children = psutil.Process(launcher.pid).children(recursive=True)
+        (mirror,) = [child for child in children if "study.mirror" in child.cmdline()]
+        launcher.kill()
+        launcher.wait()
+    wait_until(lambda: not mirror.is_running() or mirror.status() == psutil.STATUS_ZOMBIE, seconds=30)
+    try:
+        assert_ends_as_unbroken(tmp_path, unbroken)
+    finally:
+        for child in filter(psutil.Process.is_running, children):  # Ray's agents would linger for a minute
+            child.kill()

@@ -1,0 +1,176 @@
+"""Which trials run, over several launches. Scores are made up, so nothing trains."""
+
+from collections import Counter
+from dataclasses import replace
+
+import optuna
+import pytest
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from search_spaces.sweep_rho import sweep_rho
+from study.analysis.verdict import judge
+from study.ledger import Ledger
+from study.plan import make_plan
+from study.results import results_table
+from study.runner import record_launch
+from study.schedule import Schedule
+from trainables.errors import BadInput
+from trainables.messages import Point, Update
+
+
+def peak_at_09(slot):
+    return 0.8 - abs(slot.configuration.params.get("rho", 0.2) - 0.9) + 0.01 * (slot.seed % 3)
+
+
+@pytest.fixture
+def go(tmp_path):
+    """Launch, and return the slots that ran."""
+
+    def go(*typed, stop_after=None, score=peak_at_09, **flags):
+        plan, ledger, ran = make_plan("s", sweep_rho, scale="smoke", typed=typed, **flags), Ledger(tmp_path / "s"), []
+        with ledger.writing(plan.definition):
+            schedule = Schedule(plan, ledger)
+            predicted = schedule.left
+            record_launch(schedule, "no hardware")
+            schedule.sampler.rebuild(schedule.seeds)
+            while len(ran) != stop_after and schedule.ready():
+                record = schedule.take()
+                keys = [f"{split}/{kind}_accuracy" for split in ("val", "test") for kind in ("clean", "robust")]
+                point = Point(1, 0, dict.fromkeys(keys, score(record.slot)))
+                ledger.update(Update(trial=record.trial, state="complete", points=[point]))
+                schedule.release(record)
+                ran.append(record.slot)
+        assert len(ran) <= predicted
+        return ran
+
+    go.verdict = lambda: " ".join(judge(results_table(Ledger(tmp_path / "s"))).sentences)
+    go.optuna = lambda name: (
+        optuna.load_study(
+            study_name=name, storage=JournalStorage(JournalFileBackend(str(tmp_path / "s" / "optuna.journal")))
+        ).trials
+    )
+    return go
+
+
+def test_every_arm_gets_the_same_nuisance_points_and_seeds(go):
+    ran = go(seeds=2, trials=3, confirm_seeds=0)
+    budgets = Counter((slot.configuration.params["lr"], slot.seed) for slot in ran)
+    assert list(budgets.values()) == [3] * 6
+
+
+def test_fixed_nuisances_make_one_point(go):
+    assert len(go("lr=1e-3", trials=5, confirm_seeds=0)) == 3
+
+
+def test_a_baseline_is_not_repeated_for_a_nuisance_that_it_lacks(go):
+    ran = go("lr=1e-3", "decoder_noise=true,false", confirm_seeds=0)
+    assert Counter(slot.configuration.arm for slot in ran) == {"rho=0.5": 2, "rho=0.95": 2, "vae": 1}
+
+
+def test_launches_make_the_union_and_a_smaller_one_runs_nothing(go):
+    ran = go("rho=0.5", trials=2, confirm_seeds=0) + go("rho=0.9", seeds=2, confirm_seeds=0)
+    assert len({slot.key for slot in ran}) == len(ran) == 3 * 2 * 2
+    assert go("rho=0.5", confirm_seeds=0) == []
+
+
+def test_what_an_interrupted_launch_asked_for_is_not_forgotten(go):
+    go("rho=0.1,0.2", stop_after=1)
+    assert "1 of 3 search trials" in go.verdict()
+    assert [slot.configuration.arm for slot in go("rho=0.3", confirm_seeds=0)] == ["rho=0.2", "rho=0.3", "vae"]
+
+
+def test_optuna_has_one_mean_per_configuration_even_after_more_seeds(go):
+    go()
+    go(seeds=3)
+    assert [trial.value for trial in go.optuna("s-smoke")] == pytest.approx([0.41, 0.76])
+
+
+def test_confirm_takes_the_winner_the_runner_up_arm_and_the_baseline_on_the_same_fresh_seeds(go):
+    confirm = [slot for slot in go("rho=0.1,0.8,0.9", trials=2) if slot.stage == "confirm"]
+    assert [(slot.configuration.arm, slot.seed) for slot in confirm] == [
+        (arm, seed) for arm in ("rho=0.9", "rho=0.8", "vae") for seed in (10_000, 10_001, 10_002)
+    ]
+
+
+def test_test_scores_never_change_the_winner(go):
+    go(score=lambda slot: 1 - peak_at_09(slot) if slot.round else peak_at_09(slot))
+    assert "digits): rho=0.95" in go.verdict()
+    assert "worse" in go.verdict()
+
+
+def test_an_unchanged_winner_confirms_nothing_anew_and_a_new_one_opens_a_round(go):
+    first = go()
+    assert [slot.stage for slot in go("rho=0.7")] == ["search"]
+    go("rho=0.9", confirm_seeds=0)
+    assert "unconfirmed" in go.verdict(), "the old round does not speak for the new winner"
+    second = go()
+    assert {slot.round for slot in second} == {2}
+    assert {slot.seed for slot in second}.isdisjoint(slot.seed for slot in first)
+    assert "2 rounds" in go.verdict()
+    assert "Against vae" in go.verdict()
+
+
+def test_an_interrupted_round_claims_nothing_and_then_goes_on(go):
+    go(stop_after=3 + 8)
+    assert "unconfirmed" in go.verdict()
+    assert [slot.round for slot in go()] == [1]
+    assert len(go(confirm_seeds=4)) == 3
+
+
+def test_a_range_is_searched_by_tpe_on_each_configurations_mean(go):
+    ran = go("rho=0:0.999", "lr=1e-3", "baselines=none", trials=20, seeds=3, confirm_seeds=0)
+    plain = optuna.create_study(direction="maximize")
+    for number in range(20):
+        plain.sampler = optuna.samplers.TPESampler(seed=number)
+        plain.optimize(lambda trial: 0.81 - abs(trial.suggest_float("rho", 0, 0.999) - 0.9), n_trials=1)
+    assert [slot.configuration.params["rho"] for slot in ran[::3]] == [trial.params["rho"] for trial in plain.trials]
+
+
+def test_beside_a_range_the_baseline_gets_as_many_points(go):
+    ran = go("rho=0:0.999", trials=5, confirm_seeds=0)
+    assert Counter(slot.configuration.method for slot in ran) == {"avae": 5, "vae": 5}
+
+
+def test_tpe_proposes_the_same_configurations_with_or_without_a_restart(go, tmp_path):
+    sampled = ["rho=0:0.999", "baselines=none"]
+    unbroken = go(*sampled, trials=14, seeds=2, confirm_seeds=0)
+    (tmp_path / "s" / "log.jsonl").unlink()
+    broken = go(*sampled, trials=14, seeds=2, confirm_seeds=0, stop_after=23)
+    assert broken + go(*sampled, trials=14, seeds=2, confirm_seeds=0) == unbroken
+
+
+def test_ranges_and_grids_join_one_study(go):
+    common = {"confirm_seeds": 0}
+    go("baselines=none", "lr=1e-3", **common)
+    assert len(go("baselines=none", "lr=1e-3", "rho=0.1:0.5", trials=3, **common)) == 3
+    assert [
+        s.configuration.sampled for s in go("baselines=none", "lr=1e-3", "rho=0.1:0.9:log", trials=4, **common)
+    ] == [True]
+
+
+def test_a_range_of_whole_numbers_is_never_repeated(tmp_path):
+    sweep = replace(sweep_rho, axis={"latent": [2]}, baselines=[])
+    plan = make_plan("s", sweep, typed=["latent=2:7", "lr=1e-3"], trials=10, seeds=1, confirm_seeds=0)
+    ledger = Ledger(tmp_path)
+    with ledger.writing(plan.definition):
+        schedule = Schedule(plan, ledger)
+        record_launch(schedule, "no hardware")
+        schedule.sampler.rebuild(1)
+        while schedule.ready():
+            schedule.take()
+    assert sorted(record.slot.configuration.params["latent"] for record in ledger.records) == [2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({"typed": ["lr=1e-3"]}, "lr was 0.002:0.008:log, now 0.001"),
+        ({"typed": ["baselines=none"]}, "baselines was vae, now none"),
+        ({"typed": ["eval_every=1"]}, "eval_every was 0, now 1"),
+        ({"data": "color-digits"}, "data was digits, now color-digits; data fingerprint was"),
+    ],
+)
+def test_any_other_change_is_refused(go, change, difference):
+    go(stop_after=1)
+    with pytest.raises(BadInput, match=difference):
+        go(*change.get("typed", []), data=change.get("data"))

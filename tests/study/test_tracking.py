@@ -1,0 +1,107 @@
+"""MLflow behind a real server, and the UI command."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
+
+import psutil
+import requests
+
+import trainables
+from study.experiment import connect, find_experiment
+from study.ledger import Ledger
+from study.store import Store
+from study.ui import SERVER_ENVIRONMENT
+from tests.study.commands import SMOKE, launch, run, started, wait_until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    with suppress(requests.ConnectionError):
+        return requests.get(f"{url}/health", timeout=60).ok
+
+
+@contextmanager
+def tracking_server(folder, port):
+    """Keeps artifacts to itself, so clients can only reach them over HTTP."""
+    command = f"mlflow server --port {port} --workers 1 --backend-store-uri sqlite:///db --artifacts-destination files"
+    folder.mkdir()
+    env = os.environ | SERVER_ENVIRONMENT
+    with started(*command.split(), "--uvicorn-opts", "--no-access-log", cwd=folder, env=env) as server:
+        try:
+            wait_until(lambda: answers(f"http://127.0.0.1:{port}"))
+            yield
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+
+
+def test_a_server_that_is_down_costs_no_result_and_is_filled_in_later(tmp_path):
+    port = free_port()
+    env = {"MLFLOW_TRACKING_URI": f"http://someone:secret@127.0.0.1:{port}"}
+    alone = launch(*SMOKE, "--no-confirm", cwd=tmp_path, env=env)
+    assert [(row["state"], row["mlflow_run_id"]) for row in alone.rows] == [("complete", None)] * 3
+    assert "MLflow is behind" in alone.stderr
+
+    with tracking_server(tmp_path / "server", port):
+        caught_up = launch(*SMOKE, "--no-confirm", cwd=tmp_path, env=env)
+        caught_up.assert_mlflow_agrees()
+        row = caught_up.rows[caught_up.answer["best"]["trial"]]
+        assert caught_up.client.get_run(row["mlflow_run_id"]).info.artifact_uri.startswith("mlflow-artifacts:")
+        downloaded = caught_up.client.download_artifacts(row["mlflow_run_id"], ".", str(tmp_path / "server"))
+        assert trainables.load(f"{downloaded}/trial-{row['trial']}.safetensors").method.config.rho == row["rho"]
+
+    assert run("ui", cwd=tmp_path, env=env).stdout.startswith(f"http://127.0.0.1:{port}/#/experiments/1/runs?")
+    assert not (tmp_path / "results" / "mlflow.db").exists()
+    assert "secret" not in alone.stderr + caught_up.stderr
+    assert not [path for path in alone.folder.iterdir() if path.is_file() and b"secret" in path.read_bytes()]
+
+
+def test_the_printed_ui_command_works_in_a_shell_elsewhere(smoke, tmp_path):
+    command = smoke.stderr.rpartition("MLflow UI")[2].strip()
+    with subprocess.Popen(f"exec {command}", shell=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            link = urlsplit(ui.stdout.readline())
+            base, experiment = f"http://{link.netloc}", link.fragment.split("/")[2]
+            search = f"{base}/ajax-api/2.0/mlflow/runs/search"
+            runs = requests.post(search, json={"experiment_ids": [experiment]}, timeout=60).json()["runs"]
+            assert len(runs) == len(smoke.rows) + 1
+            (summary,) = [run["info"]["run_id"] for run in runs if run["info"]["run_name"] == "summary"]
+            report = requests.get(f"{base}/get-artifact?path=report.html&run_uuid={summary}", timeout=60)
+            assert report.content == (smoke.folder / "report.html").read_bytes()
+            assert requests.post(search, headers={"Host": "elsewhere.example"}, timeout=60).status_code == 403
+            servers = psutil.Process(ui.pid).children(recursive=True)
+            assert {c.laddr.ip for server in servers for c in server.net_connections()} == {"127.0.0.1"}
+        finally:
+            ui.send_signal(signal.SIGINT)
+    assert ui.returncode == 130
+    wait_until(lambda: not answers(base), seconds=30)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_another_sqlite_database_takes_the_runs_and_leaves_no_stray_folder(smoke, tmp_path):
+    shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
+    study = launch(*SMOKE, cwd=tmp_path, env={"MLFLOW_TRACKING_URI": "sqlite:///mine.db"})
+    assert study.answer["tracking_uri"] == f"sqlite:///{tmp_path}/mine.db"
+    study.assert_mlflow_agrees()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mine.db", "results"]
+
+
+def test_a_new_study_under_an_old_name_never_mixes_with_the_old_runs(tmp_path):
+    store, experiments = Store(tmp_path), []
+    for _ in range(2):
+        shutil.rmtree(tmp_path / "same", ignore_errors=True)
+        ledger = Ledger(tmp_path / "same")
+        with ledger.writing({}):
+            experiments.append(find_experiment(connect(store), store, ledger))
+    assert experiments[0] != experiments[1]
+    connect(store).delete_experiment(experiments[1])
+    assert find_experiment(connect(store), store, ledger) == experiments[1]
+    assert connect(store).get_experiment(experiments[1]).lifecycle_stage == "active"

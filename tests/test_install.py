@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.study.commands import SMOKE, launch
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path):
+    site = tmp_path / "site"
+    install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", site, CHECKOUT]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    for package in ("study", "search_spaces", "trainables"):
+        sources = [path for path in (CHECKOUT / package).rglob("*.*") if path.suffix != ".pyc"]
+        assert all((site / path.relative_to(CHECKOUT)).is_file() for path in sources)
+
+    study = launch(*SMOKE, "--no-confirm", cwd=tmp_path, env={"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": ""})
+    assert study.answer["best"]
+    assert list(site.glob("trainables/__pycache__/trial.*.pyc")), "the checkout ran, and not the installed copy"

@@ -1,0 +1,97 @@
+"""What every built-in method must do. Needs torch alone, and uses a GPU too where there is one."""
+
+import pytest
+import torch
+
+import trainables
+from trainables.checkpoint import from_bytes
+from trainables.data.splits import as_float
+from trainables.loop import Loop
+from trainables.messages import Assignment
+from trainables.method import METHODS
+from trainables.randomness import stream
+from trainables.trial import Trial
+
+SMALL = {"epochs": 3, "lr": 3e-3, "attack_steps": 3, "latent": 16, "encoder": "64", "decoder": "64"}
+SMALL |= {"sigma2": 0.1, "batch_norm": True, "decoder_noise": True}
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+
+pytestmark = pytest.mark.parametrize("name", [name for name, method in METHODS.items() if method.is_built_in()])
+
+
+def small(name, **changes):
+    return {key: value for key, value in (SMALL | changes).items() if key in METHODS[name].parameters_by_name()}
+
+
+def trial(name, data, seed=0, resume=None, **changes):
+    return Trial(Assignment(trial=0, method=name, params=small(name, **changes), seed=seed), METHODS, data, resume)
+
+
+def curve(*updates):
+    return [(point.epoch, point.metrics) for update in updates for point in update.points]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(from_bytes(first.checkpoint)[0], from_bytes(second.checkpoint)[0], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("device", DEVICES)
+def test_learns(name, digits, device, precision):
+    run = trial(name, digits.to(torch.device(device, 0) if device == "cuda" else device), epochs=12)
+    run.precision = precision
+    update = run.advance()
+    assert update.state == "complete", update.error
+    first, last = update.points[0].metrics, update.points[-1].metrics
+    assert last["train/loss"] < 0.6 * first["train/loss"]
+    untrained = trial(name, digits, epochs=1, lr=1e-12).advance().points[-1].metrics
+    assert last["val/clean_accuracy"] > max(0.75, untrained["val/clean_accuracy"] + 0.1)
+
+
+def test_repeats_under_a_seed_whatever_ran_before(name, digits):
+    first = trial(name, digits).advance()
+    other = trial(name, digits, seed=1).advance()
+    torch.manual_seed(123)
+    second = trial(name, digits).advance()
+    assert curve(first) == curve(second) != curve(other)
+    assert_same_weights(first, second)
+
+
+@pytest.mark.parametrize("steps", [1, 16, 21], ids=["first step", "end of an epoch", "mid-epoch"])
+def test_resumes_bit_for_bit(name, digits, steps):
+    interrupted = trial(name, digits)
+    before = [interrupted.advance(seconds=0, save=True) for _ in range(steps)]
+    after = trial(name, digits, resume=before[-1].checkpoint).advance()
+    unbroken = trial(name, digits).advance()
+    assert curve(*before, after) == curve(unbroken)
+    assert_same_weights(after, unbroken)
+
+
+def test_scoring_along_the_way_changes_nothing(name, digits):
+    scored, plain = trial(name, digits, eval_every=1).advance(), trial(name, digits).advance()
+    assert all("val/robust_accuracy" in point.metrics for point in scored.points)
+    assert curve(scored)[-1] == curve(plain)[-1]
+    assert_same_weights(scored, plain)
+
+
+def test_loads_from_its_checkpoint(name, digits, tmp_path):
+    update = trial(name, digits).advance()
+    (tmp_path / "checkpoint").write_bytes(update.checkpoint)
+    model = trainables.load(tmp_path / "checkpoint")
+    images = as_float(digits.val.images).requires_grad_()
+    logits = model(images)
+    assert not any(module.training for module in model.modules())
+    assert (logits.argmax(1) == digits.val.labels["class"]).sum() / 200 == update.points[-1].metrics[
+        "val/clean_accuracy"
+    ]
+    assert torch.autograd.grad(logits[:, 0].sum(), images)[0].abs().sum() > 0
+
+
+def test_loss_draws_no_noise_and_is_float32_under_autocast(name, digits):
+    method = Loop(METHODS[name].create(small(name), digits.shape, 0), digits, 0, "bf16").method
+    batch = method.batch(torch.arange(8), stream("cpu"))
+    state = torch.get_rng_state()
+    with torch.autocast("cpu", torch.bfloat16):
+        terms = method.loss(batch)
+    assert torch.equal(state, torch.get_rng_state())
+    assert {term.dtype for term in terms.values()} == {torch.float32}

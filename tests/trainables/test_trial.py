@@ -1,0 +1,100 @@
+"""The loop and the trial around a method."""
+
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+
+from trainables.data.named import load_data
+from trainables.data.splits import Split
+from trainables.loop import Loop
+from trainables.messages import Assignment
+from trainables.methods import VAE
+from trainables.trial import Trial
+
+SMALL = {"epochs": 2, "latent": 8, "encoder": "32", "decoder": "32", "attack_steps": 2}
+
+
+def run(method, data, score_test=False, **params):
+    assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, score_test=score_test)
+    trial = Trial(assignment, {"it": method}, data)
+    return trial, trial.advance()
+
+
+def test_every_epoch_covers_every_image_in_a_new_order_with_full_batches(digits):
+    seen = []
+
+    class Watched(VAE):
+        def batch(self, rows, generator):
+            seen.append(rows)
+            return super().batch(rows, generator)
+
+    run(Watched, digits)
+    epochs = torch.stack(seen).view(2, 16 * 64)
+    assert [set(epoch.tolist()) for epoch in epochs] == [set(range(1000))] * 2
+    assert not torch.equal(*epochs)
+
+
+def test_a_batch_larger_than_the_data_is_the_data(digits):
+    loop = Loop(VAE.create(SMALL | {"batch_size": 5000}, digits.shape, 0), digits, 0, "fp32")
+    assert loop.batches.shape == (1, 1000)
+
+
+def test_a_nan_loss_ends_the_trial_at_that_step(digits):
+    class TurnsNaN(VAE):
+        calls = 0
+
+        def loss(self, batch):
+            self.calls += 1
+            return {"loss": super().loss(batch)["loss"] * (math.nan if self.calls == 20 else 1)}
+
+    trial, update = run(TurnsNaN, digits, epochs=50, eval_every=1)
+    assert (update.state, update.checkpoint, trial.loop.method.calls) == ("diverged", None, 20)
+    assert update.points[0].metrics["val/clean_accuracy"] > 0
+    assert update.points[-1].metrics == {"val/clean_accuracy": 0, "val/robust_accuracy": 0}
+
+
+@pytest.mark.parametrize("batch_norm", [False, True])
+@pytest.mark.parametrize("lr", [100, 1e6, 1e30])
+def test_a_huge_rate_diverges_at_once_even_where_the_loss_stays_finite(digits, lr, batch_norm):
+    trial, update = run(VAE, digits, lr=lr, batch_norm=batch_norm)
+    assert update.state == "diverged"
+    assert trial.loop.steps <= 3
+
+
+def test_weights_broken_by_the_last_step_are_divergence(digits):
+    assert run(VAE, digits, lr=1e30, epochs=1, batch_size=1000)[1].state == "diverged"
+
+
+def test_an_exception_is_a_failed_trial_with_its_traceback(digits):
+    class Unbuildable(VAE):
+        def __init__(self, config, shape):
+            raise KeyError("no such layer")
+
+    _, update = run(Unbuildable, digits)
+    assert update.state == "failed"
+    assert "no such layer" in update.error
+    assert "test_trial.py" in update.error
+
+
+def test_only_a_confirm_trial_reads_the_test_split(digits):
+    unreadable = replace(digits, test=Split(None, {}))
+    assert run(VAE, unreadable)[1].state == "complete"
+    assert run(VAE, unreadable, score_test=True)[1].state == "failed"
+
+
+def test_a_method_with_dropout_repeats(digits):
+    class Dropping(VAE):
+        def loss(self, batch):
+            return super().loss(batch | {"x": torch.nn.functional.dropout(batch["x"])})
+
+    first = run(Dropping, digits)[1]
+    torch.manual_seed(5)
+    assert run(Dropping, digits)[1].points[-1].metrics == first.points[-1].metrics
+
+
+def test_each_task_has_its_own_scores():
+    colored = load_data("color-digits", {"train_size": 500, "val_size": 100, "test_size": 100})
+    metrics = run(VAE, colored, score_test=True, epochs=10, lr=3e-3, sigma2=0.1)[1].points[-1].metrics
+    assert metrics["test/color/clean_accuracy"] > 0.8 > metrics["test/clean_accuracy"]
