@@ -4,10 +4,11 @@ import io
 import logging
 import os
 import secrets
-import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -35,7 +36,6 @@ def import_ray() -> None:
 def local_ray(machine: Machine) -> Iterator[Path]:
     """Start Ray and yield its scratch folder, which goes when Ray does."""
     import ray
-    from ray._private.node import Node
 
     with (
         # Not under TMPDIR: Ray's sockets live here, and a socket's path may have about 100 bytes.
@@ -43,14 +43,7 @@ def local_ray(machine: Machine) -> Iterator[Path]:
         redirect_stdout(io.StringIO()),  # Ray prints tables and notices, until it stops, even when told to be silent
     ):
         try:
-            with (
-                # This process starts even with no dashboard and probes cloud metadata addresses. No setting stops it.
-                patch.object(Node, "start_api_server"),
-                # Nothing scales and no worker log is shown, so these two would only slow the start.
-                patch.object(Node, "start_monitor"),
-                patch.object(Node, "start_log_monitor"),
-                patch.object(signal, "signal"),  # keep the launcher's SIGTERM handler
-            ):
+            with _start_up_overridden():
                 ray.init(
                     address="local",
                     num_cpus=machine.workers,
@@ -63,3 +56,24 @@ def local_ray(machine: Machine) -> Iterator[Path]:
             yield Path(scratch)
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _start_up_overridden() -> Iterator[None]:
+    """What no setting of Ray's reaches. These names are private, so Ray's minor version is pinned."""
+    from ray._private import node, services, utils
+
+    with (
+        # This process starts even with no dashboard, and probes cloud metadata addresses.
+        patch.object(node.Node, "start_api_server"),
+        # Nothing scales and no worker's log is shown, so these two would only slow the start.
+        patch.object(node.Node, "start_monitor"),
+        patch.object(node.Node, "start_log_monitor"),
+        # Signals are the launcher's to handle, also those sent to its process group: it needs Ray to save state.
+        # On Linux, Ray's processes still die with it.
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(
+            services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=sys.platform == "linux")
+        ),
+    ):
+        yield

@@ -50,9 +50,8 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
                 if schedule.ready():
                     _train_on_ray(schedule, machine, interrupt)
             except Exception:
-                broke = not interrupt.signal  # a signal to the whole process group takes Ray down too
-                if broke:
-                    say(f"{traceback.format_exc()}The run broke; launch again to go on from here.")
+                broke = True
+                say(f"{traceback.format_exc()}The run broke; launch again to go on from here.")
             answer = publish(store, ledger, tracker.finish)
 
     if interrupt.signal:

@@ -43,15 +43,11 @@ def assert_ends_as_unbroken(cwd, unbroken):
     resumed.assert_mlflow_agrees()
 
 
-@pytest.mark.parametrize(
-    ("send", "number", "status"),
-    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143)],
-    ids=["Ctrl-C", "SIGTERM"],
-)
-def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, send, number, status):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)], ids=["Ctrl-C", "SIGTERM"])
+def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status):
     with started("study.launch", *PACED, "--json", cwd=tmp_path) as launcher:
         wait_for_mid_study(tmp_path)
-        send(launcher.pid, number)
+        os.killpg(launcher.pid, number)  # to the whole group, as a terminal or `timeout` sends it
         stopped = Launched(*launcher.communicate(timeout=120))
     assert launcher.returncode == status
     assert "Traceback" not in stopped.stderr
