@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from study.machine import Machine
+from study.store import MLFLOW_ENVIRONMENT
 
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
@@ -28,7 +29,7 @@ ENVIRONMENT = {
 def import_ray() -> None:
     """Must be the first import of Ray, which is when it reads some of these settings."""
     # A token of our own, or Ray would store one in the user's home.
-    os.environ.update(ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(ENVIRONMENT | MLFLOW_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray  # noqa: F401
 
 

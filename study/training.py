@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 from ray import cloudpickle, tune
 
@@ -22,7 +23,12 @@ def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: P
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
-    with Progress(schedule) as progress, warnings.catch_warnings(action="ignore"):
+    with (
+        Progress(schedule) as progress,
+        warnings.catch_warnings(action="ignore"),
+        # To count callbacks for its usage report, Tune would spend a second importing MLflow and its like.
+        patch("ray.air._internal.usage.tag_callbacks"),
+    ):
         searcher = PackSearcher(schedule, progress, interrupt)
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": 1, "gpu": min(machine.gpus, 1)}),

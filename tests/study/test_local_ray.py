@@ -14,7 +14,7 @@ import torch
 
 from tests.study.commands import SMOKE, started
 
-OPT_OUTS = ("RAY_", "MLFLOW_", "DO_NOT_TRACK", "AWS_EC2_METADATA", "CI", "PYTEST_")
+OPT_OUTS = ("RAY_", "MLFLOW_", "DO_NOT_TRACK", "AWS_EC2_METADATA", "CI", "PYTEST_", "XDG_")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def watched(tmp_path_factory):
         pytest.skip("needs a loopback-only network, as tools/offline makes")
     home = tmp_path_factory.mktemp("home")
     env = {key: value for key, value in os.environ.items() if not key.startswith(OPT_OUTS)} | {"HOME": str(home)}
-    env |= dict.fromkeys(("XDG_CACHE_HOME", "XDG_CONFIG_HOME"), str(tmp_path_factory.mktemp("xdg")))
+    env["MPLCONFIGDIR"] = str(tmp_path_factory.mktemp("matplotlib"))
     processes, addresses = {}, set()
     with started("study.launch", *SMOKE, cwd=tmp_path_factory.mktemp("cwd"), env=env) as launcher:
         while launcher.poll() is None:
@@ -52,7 +52,8 @@ def test_the_process_that_probes_cloud_metadata_never_starts(watched):
 def test_usage_reports_are_off(watched):
     _, processes, _ = watched
     assert {env.get("RAY_USAGE_STATS_ENABLED") for env in environments(processes, "gcs_server")} == {"0"}
-    assert {env.get("MLFLOW_DISABLE_TELEMETRY") for env in environments(processes, "study.mirror")} == {"true"}
+    for word in ("study.mirror", "raylet"):
+        assert {env.get("MLFLOW_DISABLE_TELEMETRY") for env in environments(processes, word)} == {"true"}
 
 
 def test_every_socket_is_on_loopback(watched):
@@ -65,7 +66,7 @@ def test_every_socket_is_on_loopback(watched):
 
 def test_nothing_is_left_in_home_or_in_rays_scratch_folder(watched):
     home, processes, _ = watched
-    assert list(home.iterdir()) == []
+    assert list(home.rglob("*")) == []  # MLflow leaves an id here in any process where its reports are on
     logs = {word[10:] for _, command in processes for word in command.split() if word.startswith("--log_dir=")}
     assert logs
     assert not any(Path(folder).parents[1].exists() for folder in logs)
