@@ -18,7 +18,7 @@ from statistics import median
 import pyarrow.parquet as pq
 
 from study.machine import this_machine
-from trainables.data.sources import data_folder
+from trainables.data.source import data_folder
 
 TRIALS = 16
 SETTINGS = (

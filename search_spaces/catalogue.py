@@ -11,7 +11,9 @@ from types import ModuleType
 from search_spaces.sweep import Sweep
 from trainables.errors import BadInput, unknown
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("sweep_*.py"))}
+BUILT_IN = {
+    path.stem: path for kind in ("sweep", "compare") for path in sorted(Path(__file__).parent.glob(f"{kind}_*.py"))
+}
 
 
 def questions() -> dict[str, str]:

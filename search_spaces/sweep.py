@@ -43,9 +43,14 @@ class Scale:
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
     question: str
-    method: type[Method]
-    axis: Mapping[str, Setting]
+    method: type[Method] | Sequence[type[Method]]
+    """Several methods make `method` an axis."""
+    axis: Mapping[str, Setting] = field(default_factory=dict)
     nuisance: Mapping[str, Setting] = field(default_factory=dict)
     baselines: Sequence[type[Method] | Baseline] = ()
     objective: str = "robust_accuracy"
     scales: Mapping[str, Scale] = field(default_factory=lambda: {"quick": Scale()})
+
+    @property
+    def methods(self) -> list[type[Method]]:
+        return list(self.method) if isinstance(self.method, Sequence) else [self.method]

@@ -8,11 +8,9 @@
 
 from optuna.distributions import FloatDistribution
 
+from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE
 from search_spaces.sweep import Scale, Sweep
 from trainables.methods import AVAE, VAE
-
-# Short runs show the effect only with a small σ² and a sampled x̃.
-SHORT_RUN = {"sigma2": 0.1, "decoder_noise": True, "batch_norm": True}
 
 sweep_rho = Sweep(
     question="Which coupling strength makes an AVAE's representation most robust?",
@@ -22,39 +20,8 @@ sweep_rho = Sweep(
     baselines=[VAE],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(
-            seeds=1,
-            trials=1,
-            settings={
-                **SHORT_RUN,
-                "rho": [0.5, 0.95],
-                "epochs": 2,
-                "latent": 16,
-                "encoder": "64",
-                "decoder": "64",
-                "train_size": 1000,
-                "val_size": 200,
-                "test_size": 200,
-                "attack_steps": 5,
-            },
-        ),
-        "quick": Scale(
-            seeds=2,
-            trials=2,
-            settings={**SHORT_RUN, "epochs": 16, "train_size": 4000, "val_size": 500, "test_size": 500},
-        ),
-        "paper": Scale(
-            data="color-mnist",
-            seeds=3,
-            trials=3,
-            confirm_seeds=5,
-            settings={
-                "lr": FloatDistribution(2.5e-5, 4e-4, log=True),  # the first point is the authors' 1e-4
-                "epochs": 130,  # about their 102,000 steps
-                "encoder": "200x200x200x200",
-                "decoder": "200x200x200x200",
-                "attack_steps": 40,
-            },
-        ),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"rho": [0.5, 0.95]}),
+        "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK),
+        "paper": Scale(data="color-mnist", seeds=3, trials=3, confirm_seeds=5, settings=AVAE_PAPER),
     },
 )

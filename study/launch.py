@@ -18,7 +18,7 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @click.command()
 @click.argument("sweep", required=False)
 @click.option("--scale", envvar="STUDY_SCALE", default="quick", help="smoke, quick or paper: $STUDY_SCALE, else quick.")
-@click.option("--data", help="digits, mnist, fashion-mnist, or color- before one of them.")
+@click.option("--data", help="digits, mnist, fashion-mnist, their color- forms, cifar10, cifar100 or celeba.")
 @click.option(
     "--set",
     "settings",
@@ -55,7 +55,7 @@ def launch(
     The same command resumes the study; with more seeds, trials or axis values, it extends it.
     """
     if sweep is None:
-        listing = "\n".join(f"{name:<12} {question}" for name, question in questions().items())
+        listing = "\n".join(f"{name:<20} {question}" for name, question in questions().items())
         print(json.dumps(questions()) if as_json else listing)
         return 0
     if no_confirm and confirm_seeds:
@@ -63,7 +63,7 @@ def launch(
     with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
         # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
-        from study.plan import make_plan
+        from study.planning import make_plan
         from study.runner import rehearse, run_study
 
     plan = make_plan(

@@ -33,6 +33,11 @@ class Configuration:
     sampled: bool
     """Whether TPE proposed it."""
 
+    @property
+    def values(self) -> Params:
+        """Its parameters and its method, which can be an axis too."""
+        return {"method": self.method, **self.params}
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -64,6 +69,7 @@ class Record:
     curve: list[Point] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     error: str | None = None
+    seconds: float | None = None
     precisions: set[str] = field(default_factory=set)
     code_versions: set[str] = field(default_factory=set)
 
@@ -168,7 +174,9 @@ class Ledger:
         if update.checkpoint and ended:
             write_atomically(self.checkpoint(update.trial), update.checkpoint)
         if update.points or update.checkpoint or ended:
-            content = {key: getattr(update, key) for key in ("trial", "state", "precision", "points", "error")}
+            content = {
+                key: getattr(update, key) for key in ("trial", "state", "precision", "seconds", "points", "error")
+            }
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
             write_atomically(self.resume_state(update.trial), update.checkpoint)
@@ -205,7 +213,7 @@ class Ledger:
         # A resumed trial repeats the epochs after its checkpoint; the first report of each stands.
         logged = record.curve[-1].epoch if record.curve else 0
         record.curve += [point for point in points if point.epoch > logged]
-        record.state, record.error = event["state"], event["error"]
+        record.state, record.error, record.seconds = event["state"], event["error"], event["seconds"]
         if event["precision"]:
             record.precisions.add(event["precision"])
         if record.state != "unfinished":

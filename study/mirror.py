@@ -25,7 +25,7 @@ with collector_paused():
 POLL_SECONDS = 1.5
 LAST_TRIES = 3
 STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
-TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "precision", "code_version")
+TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "seconds", "precision", "code_version")
 NOTE = "mlflow.note.content"
 
 
@@ -117,7 +117,7 @@ class Mirror:
             for key, value in point.metrics.items()
         ]
         configuration = record.slot.configuration
-        params = {} if before else {"method": configuration.method, "seed": record.slot.seed, **configuration.params}
+        params = {} if before else configuration.values | {"seed": record.slot.seed}
         tags = self._tags(record) | {"points": str(wanted.points), "attempts": str(wanted.attempts)}
         if record.error or record.attempts > 1:
             tags["error"] = (record.error or "")[-5000:]

@@ -2,9 +2,13 @@
 
 from typing import Any
 
+from study.analysis.theory import predicted_collapse
 from study.machine import Machine
+from study.plan import Plan
 from study.schedule import Schedule
-from study.space import label
+from study.space import grid_size, has_range, label, points, varied
+
+SHOWN_POINTS = 7
 
 
 def outline(schedule: Schedule, machine: Machine) -> str:
@@ -15,16 +19,20 @@ def outline(schedule: Schedule, machine: Machine) -> str:
     trials += f" + {schedule.confirm_trials} confirm" if schedule.confirm_seeds else ", no confirm stage"
     if schedule.ledger.records:
         trials += f"; up to {schedule.left} left to run" if schedule.left else "; none left to run"
+    unsaid = [*plan.data.sizes, *(["eps", "attack_steps"] if plan.sweep.objective == "elbo" else [])]
     lines = {
         "study": f"{plan.name}, {plan.scale} scale",
         "data": f"{plan.data.name}, {sizes}",
         "trials": trials,
         "hardware": machine.description,
-        "axis": label(plan.varied(plan.axis)),
-        "nuisance": label(plan.varied(plan.nuisance)) or "none",
+        "axis": label(varied(plan.axis)),
+        "nuisance": label(varied(plan.nuisance)) or "none",
         "baselines": plan.definition["baselines"],
-        "fixed": label({key: value for key, value in plan.constants.items() if key not in plan.data.sizes}),
+        "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
     }
+    if plan.eigenvalues:
+        shares = ", ".join(f"{percent:.0f}% at {point}" for point, percent in _predictions(plan).items())
+        lines["collapse"] = f"linear theory predicts {shares}"
     return "\n".join([plan.sweep.question, *(f"  {name:<10} {text}" for name, text in lines.items())])
 
 
@@ -38,4 +46,17 @@ def sizes(schedule: Schedule) -> dict[str, Any]:
         "search_trials": schedule.search_trials,
         "confirm_trials": schedule.confirm_trials,
         "trials_left": schedule.left,
+        "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
+    }
+
+
+def _predictions(plan: Plan) -> dict[str, float]:
+    """For each σ² on the axis, or a spread of those in its range."""
+    space = plan.axis | plan.nuisance
+    deciding = {key: choice for key, choice in space.items() if key in ("sigma2", "latent", "learn_sigma2")}
+    others = points(space, 1)[0]
+    found = points(deciding, SHOWN_POINTS if has_range(deciding) else grid_size(deciding))
+    return {
+        label(point): predicted_collapse(plan.eigenvalues, plan.configuration(others | point).params)
+        for point in sorted(found, key=lambda point: point["sigma2"])
     }

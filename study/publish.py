@@ -51,12 +51,14 @@ class Answer:
 def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict, Path], None] | None = None) -> Answer:
     """`drain` runs between the report, which MLflow stores, and the table, which lists MLflow's runs."""
     with collector_paused():
-        from study.analysis.page import render_page  # here, so that matplotlib does not delay the first trial
+        # Here, so that the drawing libraries do not delay the first trial.
+        from study.analysis.page import render_page
+        from study.pictures import read_pictures
 
     table = results_table(ledger)
     verdict = judge(table)
     report = ledger.folder / "report.html"
-    write_atomically(report, render_page(table, verdict).encode())
+    write_atomically(report, render_page(table, verdict, read_pictures).encode())
     if drain:
         drain(verdict, report)
     results = write_parquet(table, MirrorIndex.read(store, ledger.folder).runs, ledger.folder)

@@ -65,6 +65,8 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
         "launch",
         **schedule.request.to_json(),
         question=schedule.plan.sweep.question,
+        confirm_all=schedule.plan.confirm_all,
+        eigenvalues=schedule.plan.eigenvalues,
         search_trials=schedule.search_trials,
         command=shlex.join(["python", "-m", "study.launch", *sys.argv[1:]]),
         hardware=hardware,

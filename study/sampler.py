@@ -1,6 +1,7 @@
 """The Optuna side of the ledger: one Optuna trial per search configuration, told the mean over its seeds."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from study.analysis.ranking import standings
 from study.ledger import Configuration, Ledger
 from study.plan import Plan
 from study.results import row
-from study.space import Space, contains, label, listed_values, points, spell
+from study.space import Space, contains, label, listed_values, points, spell, varied
 
 JOURNAL = "optuna.journal"
 
@@ -49,12 +50,13 @@ class Sampler:
             self.studies[search.name] = study
             for number, configuration in enumerate(search.members):
                 score = self._score(configuration, seeds, settled_only=True)
+                space = {key: choice for key, choice in search.space.items() if key in configuration.values}
                 study.add_trial(
                     create_trial(
                         state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
                         value=score,
-                        params={key: _as_listed(configuration.params[key], c) for key, c in search.space.items()},
-                        distributions=search.space,
+                        params={key: _as_listed(configuration.values[key], c) for key, c in space.items()},
+                        distributions=space,
                         user_attrs={"configuration": configuration.name},
                     )
                 )
@@ -71,7 +73,8 @@ class Sampler:
         if configuration.name in self.configurations:
             study.tell(trial, state=TrialState.FAIL)
             candidates = points(space, len(self.configurations) + 1)
-            study.enqueue_trial(next(p for p in candidates if label(p) not in self.configurations))
+            untried = (point for point in candidates if self.plan.configuration(point).name not in self.configurations)
+            study.enqueue_trial(next(untried))
             trial = study.ask(space)
             configuration = self.plan.configuration(trial.params, sampled=True)
         trial.set_user_attr("configuration", configuration.name)
@@ -95,19 +98,23 @@ class Sampler:
         return standings(rows, self.plan.sweep.objective)[0].score
 
     def _name(self, space: Space) -> str:
-        return f"{self.plan.name} {label(self.plan.varied(space))}"
+        return f"{self.plan.name} {label(varied(space))}"
 
     def _searches(self) -> list[Search]:
         plan, known = self.plan, self.configurations.values()
         arms = [c for c in known if not c.baseline]
-        searches = [Search(self._name(s), s, [c for c in arms if contains(s, c.params)]) for s in self.ranges]
+        searches = [Search(self._name(s), s, [c for c in arms if contains(s, c.values)]) for s in self.ranges]
         if grid := [c for c in arms if not c.sampled]:
-            axis = {key: CategoricalDistribution(sorted({c.params[key] for c in grid})) for key in plan.axis}
-            searches.append(Search(plan.name, {**axis, **plan.nuisance_of(None)}, grid))
+            searches.append(Search(plan.name, _tried(plan.axis, grid) | plan.nuisance_of(None), grid))
         for baseline in plan.baselines:
             members = [c for c in known if c.baseline and c.arm == baseline.arm]
-            searches.append(Search(f"{plan.name} {baseline.arm}", plan.nuisance_of(baseline), members))
+            space = _tried(plan.axis_of(baseline), members) | plan.nuisance_of(baseline)
+            searches.append(Search(f"{plan.name} {baseline.arm}", space, members))
         return searches
+
+
+def _tried(keys: Iterable[str], configurations: list[Configuration]) -> Space:
+    return {key: CategoricalDistribution(sorted({c.values[key] for c in configurations})) for key in keys}
 
 
 def _as_listed(value: Any, choice: optuna.distributions.BaseDistribution) -> Any:

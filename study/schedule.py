@@ -64,7 +64,7 @@ class Schedule:
     @property
     def confirm_trials(self) -> int:
         arms = len({c.arm for c in self.configurations.values() if not c.baseline}) + len(self.proposals)
-        return (min(arms, 2) + len(self.plan.baselines)) * self.confirm_seeds
+        return ((arms if self.plan.confirm_all else min(arms, 2)) + len(self.plan.baselines)) * self.confirm_seeds
 
     def ready(self) -> bool:
         """Whether `take` has a trial now. Opens the confirm stage once the search has ended."""
@@ -99,12 +99,14 @@ class Schedule:
         """Every grid cell ever asked for and every baseline, each with the same nuisance points."""
         plan = self.plan
         budget = max(request.trials for request in requests)
-        nuisance_points = points(plan.nuisance_of(None), budget)
-        for axis in (request.axis for request in requests if not has_range(request.axis)):
-            for cell in points(axis, grid_size(axis)):
-                yield from (plan.configuration(cell | point) for point in nuisance_points)
-        for baseline in plan.baselines:
-            yield from (plan.configuration(point, baseline) for point in points(plan.nuisance_of(baseline), budget))
+        nuisance_points = points(plan.nuisance, budget)
+        for axis in (request.axis for request in requests):
+            if has_range(axis):
+                wanted = points(plan.nuisance | axis, budget)
+            else:
+                wanted = [cell | point for cell in points(axis, grid_size(axis)) for point in nuisance_points]
+                yield from map(plan.configuration, wanted)
+            yield from (plan.configuration(point, baseline) for baseline in plan.baselines for point in wanted)
 
     def _ranges(self, requests: list[Request]) -> list[tuple[Space, int]]:
         """Each space that TPE searches, with the most configurations ever asked of it."""
@@ -115,7 +117,7 @@ class Schedule:
         return list(ranges.values())
 
     def _shortfall(self, space: Space, count: int) -> int:
-        inside = [c for c in self.configurations.values() if not c.baseline and contains(space, c.params)]
+        inside = [c for c in self.configurations.values() if not c.baseline and contains(space, c.values)]
         untried = len(points(space, count + len(inside))) - len(inside)  # a range of whole numbers can run out
         return min(untried, count - sum(c.sampled for c in inside))
 
@@ -123,11 +125,13 @@ class Schedule:
         return [Slot(configuration, 0, seed) for configuration in configurations for seed in range(self.seeds)]
 
     def _rounds(self) -> list[list[str]]:
-        """The recorded rounds, and a new one if validation now names another winner."""
+        """The recorded rounds, and a new one if validation names another winner or a comparison has a new arm."""
         rows = [row(self.ledger, record) for record in self.ledger.records]
-        names = [standing.configuration for standing in finalists(standings(rows, self.plan.sweep.objective))]
-        rounds = self.ledger.rounds
-        return [*rounds, names] if names and (not rounds or rounds[-1][0] != names[0]) else rounds
+        chosen = finalists(standings(rows, self.plan.sweep.objective), self.plan.confirm_all)
+        rounds, names = self.ledger.rounds, [standing.configuration for standing in chosen]
+        last = rounds[-1] if rounds else []
+        new_arms = {standing.arm for standing in chosen} - {self.ledger.configurations[name].arm for name in last}
+        return [*rounds, names] if names and (names[:1] != last[:1] or (self.plan.confirm_all and new_arms)) else rounds
 
     def _confirm_slots(self, rounds: list[list[str]]) -> list[Slot]:
         last = len(rounds)

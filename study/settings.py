@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import Field
 from typing import Any
 
@@ -15,6 +15,8 @@ from trainables.config import Value, check, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+PATH = "init"
+"""The one key whose value is a file's name, and so is taken letter for letter."""
 GREEK = {"ρ": "rho", "σ2": "sigma2"}
 
 
@@ -27,7 +29,11 @@ def split_settings(typed: Iterable[str]) -> dict[str, str]:
         key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
-        values = settings.setdefault(GREEK.get(key, key).lower().replace("-", "_"), [])
+        key = GREEK.get(key, key).lower().replace("-", "_")
+        if key == PATH:
+            settings[key] = [text.partition("=")[2].strip()]
+            continue
+        values = settings.setdefault(key, [])
         if value not in values:
             values.append(value)
     return {key: ",".join(values) for key, values in settings.items()}
@@ -45,8 +51,8 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
         return _range(parameter, str(setting.low), str(setting.high), setting.log)
     if isinstance(setting, CategoricalDistribution):
         return _listed(parameter, setting.choices)
-    if not isinstance(setting, str):
-        return _listed(parameter, setting if isinstance(setting, Sequence) else [setting])
+    if not isinstance(setting, str) or parameter.name == PATH:
+        return _listed(parameter, setting if isinstance(setting, list | tuple | range) else [setting])
     if ":" not in setting or kind(parameter) == "str":
         return _listed(parameter, split_list(setting))
     low, high, *scale = (part.strip().lower() for part in setting.split(":"))
@@ -68,7 +74,7 @@ def value(parameter: Field[Any], text: str) -> Value:
 def _parse(parameter: Field[Any], text: str) -> Value | None:
     if kind(parameter) == "bool":
         return TRUTH.get(text.lower())
-    if kind(parameter) == "Widths":
+    if kind(parameter) == "Widths" or "choices" in parameter.metadata:
         return text.lower().replace(" ", "")
     if kind(parameter) not in ("int", "float"):
         return text

@@ -30,6 +30,10 @@ def describe(choice: BaseDistribution) -> str:
     return ",".join(map(spell, listed_values(choice)))
 
 
+def varied(space: Space) -> dict[str, str]:
+    return {key: describe(choice) for key, choice in space.items()}
+
+
 def listed_values(choice: BaseDistribution) -> tuple[Any, ...]:
     """Empty for a range."""
     return choice.choices if isinstance(choice, CategoricalDistribution) else ()
@@ -45,6 +49,7 @@ def contains(space: Space, values: Mapping[str, Any]) -> bool:
         if isinstance(choice, FloatDistribution | IntDistribution)
         else spell(values[key]) in map(spell, listed_values(choice))
         for key, choice in space.items()
+        if key in values  # a method may lack a nuisance parameter
     )
 
 

@@ -78,7 +78,7 @@ class Tracker:
 
     def finish(self, verdict: "Verdict", report: Path) -> None:
         """Send the summary and wait, within a limit, for MLflow to catch up."""
-        margins = {f"margin/{margin.baseline}": margin.mean for margin in verdict.margins}
+        margins = {f"margin/{margin.arm}/{margin.baseline}": margin.mean for margin in verdict.margins}
         metrics = {f"best/{key}": score for key, score in verdict.scores.items()} | margins
         summary = {"verdict": "\n\n".join(verdict.sentences), "metrics": metrics, "report": str(report)}
         assert self.process.stdin

@@ -19,7 +19,7 @@ def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: P
     plan = schedule.plan
     for module in plan.user_modules:
         cloudpickle.register_pickle_by_value(module)  # workers cannot import the user's file
-    trainable = tune.with_parameters(PackTrainable, methods=plan.methods, data=plan.data)
+    trainable = tune.with_parameters(PackTrainable, methods=plan.methods, data=plan.data, init=plan.init)
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 

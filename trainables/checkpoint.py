@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict
 from os import PathLike
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 from torch import Tensor
@@ -12,6 +13,7 @@ import trainables.methods  # noqa: F401  (registers the built-in methods)
 from trainables.errors import BadInput, unknown
 from trainables.evaluation.probe import Classifier
 from trainables.method import METHODS, Method
+from trainables.networks.modes import evaluating
 
 FORMAT = 1
 HEADER_KEY = "robust-study"
@@ -29,15 +31,24 @@ def from_bytes(content: bytes) -> tuple[dict[str, Tensor], dict]:
     return load(content), json.loads(header["__metadata__"][HEADER_KEY])
 
 
-def final_checkpoint(method: Method, classifiers: dict[str, Classifier]) -> bytes:
+def final_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: int) -> bytes:
     tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
     for task, classifier in classifiers.items():
         tensors |= {f"probe/{task}/weight": classifier.weight, f"probe/{task}/bias": classifier.bias}
+    with evaluating(method), torch.no_grad():
+        tensors |= {f"picture/{name}": (255 * grid).round().byte() for name, grid in method.pictures(seed).items()}
     description = {"method": method.name, "params": asdict(method.config), "shape": method.shape}
     return to_bytes(tensors, description | {"tasks": list(classifiers)})
 
 
-def load_classifier(checkpoint: str | PathLike[str], task: str | None) -> Classifier:
+def start_from(method: Method, content: bytes) -> None:
+    """Take a finished trial's networks and σ², but keep this method's own ρ."""
+    saved = from_bytes(content)[0]
+    shared = {name: saved[f"method/{name}"] for name in method.state_dict() if name != "rho"}
+    method.load_state_dict(shared, strict=False)
+
+
+def load_classifier(checkpoint: str | PathLike[str], task: str | None = None) -> Classifier:
     try:
         with safe_open(str(checkpoint), "pt") as file:
             description = json.loads((file.metadata() or {})[HEADER_KEY])

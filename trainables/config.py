@@ -5,7 +5,7 @@ import re
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, NewType, TypeVar
 
-from trainables.errors import BadInput
+from trainables.errors import BadInput, unknown
 
 Value = bool | int | float | str
 Params = dict[str, Value]
@@ -15,7 +15,7 @@ Widths = NewType("Widths", str)
 
 MAX_WIDTH = 16_384
 SIZES = ("train_size", "val_size", "test_size")
-SCORING = ("eps", "attack_steps", *SIZES)
+SCORING = ("eps", "attack_steps", "preprocessing", "drift_steps", *SIZES)
 """What defines the score. These have one value in a study, or arms would not be comparable."""
 
 Number = TypeVar("Number", int, float)
@@ -24,6 +24,11 @@ Number = TypeVar("Number", int, float)
 def bounded(default: Number, low: float, high: float = math.inf) -> Number:
     """A parameter that must lie in `low..high`, both ends included."""
     return field(default=default, metadata={"bounds": (low, high)})
+
+
+def one_of(*choices: str) -> str:
+    """A parameter that is one of `choices`, by default the first."""
+    return field(default=choices[0], metadata={"choices": choices})
 
 
 def layer_widths(widths: str) -> list[int]:
@@ -43,6 +48,8 @@ def check(parameter: Field[Any], value: Any) -> None:
         if not low <= value <= high:
             nearest = high if value > high else low
             raise BadInput(f"{name}={value:g} is out of range; the nearest valid value is {nearest:g}")
+    if value not in parameter.metadata.get("choices", [value]):
+        raise unknown(name, value, parameter.metadata["choices"])
     if kind(parameter) == "Widths":
         if not re.fullmatch(r"none|[1-9][0-9]{0,8}(x[1-9][0-9]{0,8})*", value):
             raise BadInput(f"{name}={value} is not a list of layer widths; write 256x256, or none")
@@ -53,7 +60,9 @@ def check(parameter: Field[Any], value: Any) -> None:
 @dataclass(frozen=True, kw_only=True)
 class Config:
     lr: float = bounded(1e-3, 1e-12)
-    """Adam's constant learning rate."""
+    """Adam's learning rate, or its peak."""
+    lr_schedule: str = one_of("constant", "cosine")
+    """`cosine` rises over the first twentieth of the steps and then falls to 0."""
     epochs: int = bounded(10, 1)
     batch_size: int = bounded(64, 2)
     """At least two, for batch norm. A smaller training split is one batch."""

@@ -16,6 +16,8 @@ class Assignment:
     seed: int
     score_test: bool = False
     """True in the confirm stage only."""
+    attack: bool = True
+    """False in a study that is ranked by the ELBO."""
 
 
 class Point(NamedTuple):
@@ -34,6 +36,8 @@ class Update:
     state: State = "unfinished"
     progress: float = 0.0
     precision: str | None = None
+    seconds: float | None = None
+    """Spent on training steps so far."""
     points: list[Point] = field(default_factory=list)
     checkpoint: bytes | None = None
     """The final checkpoint of a complete trial, or the state to resume an unfinished one from."""

@@ -1,5 +1,6 @@
 """What a way to train must provide."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
@@ -22,8 +23,11 @@ class Method(nn.Module):
 
     name: ClassVar[str]
     Config: ClassVar[Any] = config.Config
+    betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        if abstract:
+            return
         cls.name = cls.__dict__.get("name", cls.__name__.lower())
         if cls.name in METHODS and METHODS[cls.name].is_built_in():
             raise BadInput(f"the method name '{cls.name}' belongs to a built-in method; rename class {cls.__name__}")
@@ -33,6 +37,9 @@ class Method(nn.Module):
         super().__init__()
         self.config = config
         self.shape = shape
+        self.phase = 0
+        self.epoch = 0.0
+        """Epochs trained in this phase, with a fraction. The loop sets both before each batch."""
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -50,6 +57,18 @@ class Method(nn.Module):
             torch.default_generator.manual_seed(stream_seed(seed, "weights"))
             return cls(cls.Config(**params), shape)
 
+    @classmethod
+    def check(cls, config: Any, data: Data) -> None:
+        """Raise `BadInput`, before anything trains, if this configuration cannot work on this data."""
+
+    def phases(self) -> list[int]:
+        """The epochs of each phase. A phase starts a new optimiser and a new schedule."""
+        return [self.config.epochs]
+
+    def learning_rate(self, name: str) -> float:
+        """For the parameter of this name."""
+        return self.config.lr
+
     def prepare(self, data: Data) -> None:
         """Called once before training, and again when a trial resumes."""
         self.data = data
@@ -66,8 +85,12 @@ class Method(nn.Module):
         """The `[n, features]` representation that probes read."""
         raise NotImplementedError
 
-    def measure(self, x: Tensor, generator: Generator) -> dict[str, Tensor]:
-        """The method's own held-out metrics, one value per image."""
+    def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
+        """The method's own metrics on these held-out splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""
+        return {}
+
+    def pictures(self, seed: int) -> dict[str, Tensor]:
+        """Named grids for the report, each `[rows, columns, C, H, W]` in 0..1."""
         return {}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:

@@ -17,12 +17,18 @@ from trainables.method import Method
 
 class Trial:
     def __init__(
-        self, assignment: Assignment, methods: Mapping[str, type[Method]], data: Data, resume: bytes | None = None
+        self,
+        assignment: Assignment,
+        methods: Mapping[str, type[Method]],
+        data: Data,
+        resume: bytes | None = None,
+        init: bytes | None = None,
     ) -> None:
+        """`resume` is this trial's saved state. `init` is the checkpoint that a parameter of that name stands for."""
         self.assignment = assignment
         self.method_class = methods[assignment.method]
         self.data = data
-        self.resume = resume
+        self.resume, self.init = resume, init
         self.precision = training_precision(data.train.images.device)
         self.splits = ["val", "test"] if assignment.score_test else ["val"]
 
@@ -34,6 +40,8 @@ class Trial:
         loop = Loop(method, self.data, seed, self.precision)
         if self.resume is not None:
             loop.restore(*checkpoint.from_bytes(self.resume))
+        elif self.init is not None and "init" in self.assignment.params:
+            checkpoint.start_from(method, self.init)
         return loop
 
     def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
@@ -51,27 +59,31 @@ class Trial:
                     self._end_epoch(means, update)
                 if time.monotonic() >= deadline:
                     break
-            update.progress = self.loop.steps / self.loop.total_steps
+            update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
             if save and update.state == "unfinished":
                 update.checkpoint = checkpoint.to_bytes(*self.loop.state())
         except FloatingPointError as error:
             update.state, update.error = "diverged", str(error)
             # Logged as the last values, so that no earlier score stands for the trial.
-            zeros = {f"{split}/{kind}_accuracy": 0.0 for split in self.splits for kind in ("clean", "robust")}
-            update.points.append(Point(epoch, _now_ms(), zeros))
+            worst = {"clean_accuracy": 0.0} | (
+                {"robust_accuracy": 0.0} if self.assignment.attack else {"elbo": -math.inf}
+            )
+            scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
+            update.points.append(Point(epoch, _now_ms(), scores))
         except Exception:
             update.state, update.error = "failed", traceback.format_exc()
         return update
 
     def _end_epoch(self, metrics: dict[str, float], update: Update) -> None:
-        method, epoch = self.loop.method, self.loop.epoch
-        last = epoch == method.config.epochs
+        method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed
+        last = self.loop.steps == self.loop.total_steps
         if last or (method.config.eval_every and epoch % method.config.eval_every == 0):
             classifiers = fit_classifiers(method, self.data)
-            for split in self.splits if last else ["val"]:
-                metrics |= score(method, classifiers, self.data, split, self.assignment.seed)
+            scores = score(method, classifiers, self.splits if last else ["val"], seed, self.assignment.attack)
+            # A curve's points are means over an epoch, but its last value is the finished model's own.
+            metrics = metrics | scores if last else scores | metrics
             if last:
-                update.checkpoint, update.state = checkpoint.final_checkpoint(method, classifiers), "complete"
+                update.checkpoint, update.state = checkpoint.final_checkpoint(method, classifiers, seed), "complete"
         update.points.append(Point(epoch, _now_ms(), metrics))
 
 

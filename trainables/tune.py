@@ -27,17 +27,19 @@ class PackTrainable(tune.Trainable):
     workers need no disk. An empty pack only keeps its worker warm, until the driver pauses it.
     """
 
-    def setup(self, config: dict[str, Any], methods: Mapping[str, type[Method]], data: Data) -> None:  # type: ignore[override]
+    def setup(  # type: ignore[override]
+        self, config: dict[str, Any], methods: Mapping[str, type[Method]], data: Data, init: bytes | None
+    ) -> None:
         with collector_paused():
             import torch._dynamo  # noqa: F401  (the first optimiser would import it, more slowly)
         tune_worker()
-        self.methods = methods
+        self.methods, self.init = methods, init
         self.data = data.to(best_device())
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         pack = ray.get(new_config["pack"])
-        self.trials = [Trial(assignment, self.methods, self.data, resume) for assignment, resume in pack]
+        self.trials = [Trial(assignment, self.methods, self.data, resume, self.init) for assignment, resume in pack]
         self.saved_at = time.monotonic()
         self.pausing = False
         return True

@@ -1,6 +1,8 @@
-"""Validation accuracy against the axis."""
+"""Scores against the axis."""
 
 import io
+from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 import matplotlib
@@ -9,6 +11,7 @@ from matplotlib.figure import Figure
 
 from study.analysis.ranking import Standing
 from study.analysis.table import About
+from study.analysis.theory import predicted_collapse
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are the user's
@@ -19,37 +22,59 @@ STYLE: dict[Any, Any] = {
     "font.size": 11,
 }
 SYMBOLS = {"rho": "ρ", "sigma2": "σ²"}
+ACCURACY_PANELS = {
+    "val/robust_accuracy": "validation robust accuracy",
+    "val/clean_accuracy": "validation clean accuracy",
+}
+COLLAPSE = "train/collapse_percent"
+ELBO_PANELS = {"val/elbo": "validation ELBO (nats)", COLLAPSE: "collapsed latents (%)"}
 MOST_TICKS = 14
 
 
-def axis_curves(arms: list[Standing], about: About) -> list[bytes]:
-    """SVG figures of robust and clean accuracy, from each arm's best configuration."""
-    # A grid's cells are spaced evenly, which suits 0.9, 0.99, 0.999. Sampled values lie where they fall.
-    axes_keys = [[key] for key in about.axis] if about.sampled else [about.axis]
+def axis_curves(arms: list[Standing], about: About) -> list[tuple[str, bytes]]:
+    """Each figure's description and SVG, from each arm's best configuration."""
+    panels = ELBO_PANELS if about.objective == "elbo" else ACCURACY_PANELS
+    # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
+    keys = about.axis if about.sampled else about.axis[:1]
     with matplotlib.rc_context(STYLE):
         return [
-            _figure(arms, about, keys, name) for keys in axes_keys for name in ("robust_accuracy", "clean_accuracy")
+            (f"{name} against {key}", _figure(arms, about, key, metric, name))
+            for key in keys
+            for metric, name in panels.items()
         ]
 
 
-def _figure(arms: list[Standing], about: About, keys: list[str], accuracy: str) -> bytes:
+def _figure(arms: list[Standing], about: About, key: str, metric: str, name: str) -> bytes:
     figure = Figure(figsize=(5.2, 3.8), layout="constrained")
-    axes, metric = figure.subplots(), f"val/{accuracy}"
-    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: [arm.rows[0][key] for key in keys])
-    places = [arm.rows[0][keys[0]] for arm in on_axis] if about.sampled else _even_places(axes, on_axis)
+    axes = figure.subplots()
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.rows[0][key])
+    values = [arm.rows[0][key] for arm in on_axis]
+    places = _places(axes, values, about.sampled)
+    joined = not about.sampled and not isinstance(values[0], str | bool)
 
-    seeds = [(x, y) for x, arm in zip(places, on_axis, strict=True) for y in arm.by_seed(metric).values()]
-    axes.plot(*zip(*seeds, strict=True), ".", color="C0", alpha=0.4, label="one seed")
-    axes.plot(places, [arm.mean(metric) for arm in on_axis], "o" if about.sampled else "o-", color="C0", label="mean")
-    if broken := [x for x, arm in zip(places, on_axis, strict=True) if len(arm.complete) < len(arm.rows)]:
-        axes.plot(broken, [0] * len(broken), "x", color="black", label="diverged or failed")
-    for number, baseline in enumerate((arm for arm in arms if arm.baseline), start=1):
-        scores = baseline.by_seed(metric).values()
-        axes.axhline(baseline.mean(metric), color=f"C{number}", linestyle="--", label=baseline.arm)
-        axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
+    lines = defaultdict(list)
+    for arm in (arm for arm in on_axis if arm.values(metric)):
+        others = [f"{other}={_spell(arm.rows[0][other])}" for other in about.axis[1:] if not about.sampled]
+        lines[" ".join(others) or "mean of seeds"].append(arm)
+    for number, (label, line) in enumerate(lines.items()):
+        xs = [places[arm.rows[0][key]] for arm in line]
+        seeds = [(x, y) for x, arm in zip(xs, line, strict=True) for y in arm.values(metric)]
+        axes.plot(*zip(*seeds, strict=True), ".", color=f"C{number}", alpha=0.4)
+        axes.plot(
+            xs, [fmean(arm.values(metric)) for arm in line], "o-" if joined else "o", color=f"C{number}", label=label
+        )
+    if broken := [places[arm.rows[0][key]] for arm in on_axis if arm.complete != arm.rows]:
+        at_the_foot = axes.get_xaxis_transform()
+        axes.plot(broken, [0.02] * len(broken), "kx", transform=at_the_foot, label="diverged or failed")
+    if metric == COLLAPSE and about.eigenvalues:
+        predicted = [predicted_collapse(about.eigenvalues, arm.rows[0]) for arm in on_axis]
+        axes.plot([places[value] for value in values], predicted, "k+:" if joined else "k+", label="linear theory")
+    for number, baseline in enumerate((arm for arm in arms if arm.baseline), start=len(lines)):
+        if scores := baseline.values(metric):
+            axes.axhline(fmean(scores), color=f"C{number}", linestyle="--", label=baseline.arm)
+            axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
 
-    axes.set_xlabel(", ".join(SYMBOLS.get(key, key) for key in keys))
-    axes.set_ylabel(f"validation {accuracy.replace('_', ' ')}")
+    axes.set(xlabel=SYMBOLS.get(key, key), ylabel=name)
     axes.set_title(f"{about.data}, {about.scale} scale", loc="left", fontsize="medium")
     axes.legend(frameon=False, fontsize="small")
     svg = io.BytesIO()
@@ -57,10 +82,17 @@ def _figure(arms: list[Standing], about: About, keys: list[str], accuracy: str) 
     return svg.getvalue()
 
 
-def _even_places(axes: Axes, arms: list[Standing]) -> list[int]:
-    places = list(range(len(arms)))
-    labels = [", ".join(part.partition("=")[2] for part in arm.arm.split(" ")) for arm in arms]
-    every = len(arms) // MOST_TICKS + 1
-    crowded = sum(map(len, labels[::every])) > 40
-    axes.set_xticks(places[::every], labels[::every], rotation=60 if crowded else 0)
+def _places(axes: Axes, values: list[Any], sampled: bool) -> dict[Any, float]:
+    """Sampled numbers lie where they fall. A grid's values are spaced evenly, which suits 0.9, 0.99, 0.999."""
+    if sampled and not isinstance(values[0], str | bool):
+        return {value: value for value in values}
+    places: dict[Any, float] = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    ticks = list(places)[:: len(places) // MOST_TICKS + 1]
+    labels = [_spell(value) for value in ticks]
+    axes.set_xticks([places[value] for value in ticks], labels, rotation=60 if len("".join(labels)) > 40 else 0)
+    axes.set_xlim(-0.4, len(places) - 0.6)
     return places
+
+
+def _spell(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,5 +1,6 @@
 """Ranking configurations on validation scores. The seeds of a configuration are one unit."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,12 +36,28 @@ class Standing:
     def score(self) -> float:
         return self.mean(f"val/{self.objective}")
 
-    def by_seed(self, accuracy: str) -> dict[int, float]:
-        """A seed that did not complete scores 0: dropping it would flatter the rest."""
-        return {row["seed"]: row[accuracy] if row["state"] == "complete" else 0.0 for row in self.rows}
+    @property
+    def eligible(self) -> bool:
+        """Whether it may win."""
+        return bool(self.complete) and math.isfinite(self.score)
 
-    def mean(self, accuracy: str) -> float:
-        return fmean(self.by_seed(accuracy).values())
+    @property
+    def best_trial(self) -> Row:
+        return max(self.complete, key=lambda row: (row[f"val/{self.objective}"], -row["seed"]))
+
+    def by_seed(self, score: str) -> dict[int, float]:
+        """A seed that did not complete has accuracy 0, or an ELBO of -inf: dropping it would flatter the rest."""
+        worst = 0.0 if score.endswith("accuracy") else -math.inf
+        return {row["seed"]: row[score] if row["state"] == "complete" else worst for row in self.rows}
+
+    def mean(self, score: str) -> float:
+        return fmean(self.by_seed(score).values())
+
+    def values(self, metric: str) -> list[float]:
+        """For display: accuracies count lost seeds, and other metrics are those of the seeds that have them."""
+        if metric.endswith("accuracy") and all(metric in row for row in self.complete):
+            return list(self.by_seed(metric).values())
+        return [row[metric] for row in self.complete if row.get(metric) is not None]
 
 
 def group(rows: Iterable[Row], objective: str) -> dict[str, Standing]:
@@ -55,7 +72,7 @@ def standings(rows: Iterable[Row], objective: str) -> list[Standing]:
     ended = group((row for row in rows if row["stage"] == "search" and row["state"] != "unfinished"), objective)
     return sorted(
         ended.values(),
-        key=lambda s: (not s.complete, -round(s.score, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
+        key=lambda s: (not s.eligible, -round(s.score, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
     )
 
 
@@ -66,8 +83,8 @@ def best_per_arm(ranked: list[Standing]) -> list[Standing]:
     return list(best.values())
 
 
-def finalists(ranked: list[Standing]) -> list[Standing]:
-    """The winner, the runner-up arm and each baseline's best; empty when no axis arm has completed a trial."""
-    arms = [standing for standing in best_per_arm(ranked) if standing.complete]
-    leaders = [standing for standing in arms if not standing.baseline][:2]
+def finalists(ranked: list[Standing], every_arm: bool = False) -> list[Standing]:
+    """The winner, the runner-up (or every other arm) and each baseline's best; empty when no axis arm may win."""
+    arms = [standing for standing in best_per_arm(ranked) if standing.eligible]
+    leaders = [standing for standing in arms if not standing.baseline][: None if every_arm else 2]
     return leaders + [standing for standing in arms if standing.baseline] if leaders else []

@@ -21,6 +21,10 @@ class About:
     search_trials: int
     """How many the search needs in all."""
     confirm_seeds: int
+    confirm_all: bool
+    """Whether every arm is confirmed and set against the baselines, as in a `compare_` sweep."""
+    eigenvalues: list[float]
+    """Of the training data, where they predict collapse."""
     rounds: list[list[str]]
     """The configurations that each round confirms, the winner first."""
     definition: dict[str, str]

@@ -1,5 +1,6 @@
 """The answer in a few sentences, under the rules of evidence in docs/evidence.md."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,14 +9,14 @@ from study.analysis.intervals import holm_intervals, paired, sampling_error, tie
 from study.analysis.ranking import Standing, best_per_arm, finalists, group, standings
 from study.analysis.table import About, Row, Table
 
-ACCURACIES = ("clean_accuracy", "robust_accuracy")
 MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
 class Margin:
-    """Winner minus baseline on the test split, with its 95% interval."""
+    """An arm minus a baseline on the test split, with its 95% interval."""
 
+    arm: str
     baseline: str
     mean: float
     low: float
@@ -29,34 +30,34 @@ class Verdict:
     best: Row | None = None
     """One trial of the winner."""
     scores: dict[str, float] = field(default_factory=dict)
-    """The winner's mean accuracies: `val/` from the search, `test/` from the confirm stage."""
+    """The winner's mean scores: `val/` from the search, `test/` from the confirm stage."""
     margins: list[Margin] = field(default_factory=list)
     confirmed: list[Standing] = field(default_factory=list)
     """The finalists' confirm trials, if the last round confirms this winner."""
 
 
 def judge(table: Table) -> Verdict:
-    about, rows = table.about, table.rows
-    ranked = standings(rows, about.objective)
+    about = table.about
+    ranked = standings(table.rows, about.objective)
     if not (leaders := finalists(ranked)):
-        return Verdict(["No answer: no trial on the axis has completed.", *_mishaps(rows)])
+        return Verdict(["No answer: no configuration on the axis has completed.", *_mishaps(table)])
     winner = leaders[0]
-    scores = {f"val/{name}": winner.mean(f"val/{name}") for name in ACCURACIES}
+    scores = _scores(winner, "val")
     where = f"{about.scale} scale, {about.data}"
-    on_validation = f"On validation, over {_seeds(len(winner.rows))}: {_accuracies(winner, 'val', about)}."
+    on_validation = f"On validation, over {_seeds(len(winner.rows))}: {_in_words(winner, 'val', about)}."
 
     ended = sum(len(standing.rows) for standing in ranked)
     if ended < about.search_trials:
         sentences = [f"Leader so far ({where}): {winner.configuration}.", on_validation]
         sentences.append(f"No claim yet: {ended} of {about.search_trials} search trials have ended.")
-        return Verdict([*sentences, *_mishaps(rows)], _best_trial(winner), scores)
+        return Verdict([*sentences, *_mishaps(table)], winner.best_trial, scores)
 
     sentences, margins = [f"Best ({where}): {winner.configuration}."], []
     confirmed = _confirmed(table, winner)
     if confirmed:
-        scores |= {f"test/{name}": confirmed[0].mean(f"test/{name}") for name in ACCURACIES}
+        scores |= _scores(confirmed[0], "test")
         fresh = _seeds(len(confirmed[0].rows), "fresh ")
-        sentences.append(f"On the test split, over {fresh}: {_accuracies(confirmed[0], 'test', about)}.")
+        sentences.append(f"On the test split, over {fresh}: {_in_words(confirmed[0], 'test', about)}.")
         margins = _margins(confirmed, about)
         sentences += _claims(confirmed, margins, about)
     else:
@@ -64,8 +65,8 @@ def judge(table: Table) -> Verdict:
             on_validation,
             "No claim: it is unconfirmed, and the best validation score of a search runs high.",
         ]
-    sentences += [*_rivals(winner, ranked, about), *_doubts(confirmed, ranked, table), *_mishaps(rows)]
-    best = _best_trial(confirmed[0] if confirmed and confirmed[0].complete else winner)
+    sentences += [*_rivals(winner, ranked, about), *_doubts(confirmed, ranked, table), *_mishaps(table)]
+    best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
     return Verdict(sentences, best, scores, margins, confirmed)
 
 
@@ -79,43 +80,52 @@ def _confirmed(table: Table, winner: Standing) -> list[Standing]:
         return []
     # A crash says nothing about a configuration, and as a baseline's zero it would flatter the winner.
     groups = group((row for row in ended if row["state"] != "failed"), about.objective)
+    groups = {name: found for name, found in groups.items() if math.isfinite(found.mean(f"test/{about.objective}"))}
     return [groups[name] for name in about.rounds[-1] if name in groups] if winner.configuration in groups else []
+
+
+def _pairs(confirmed: list[Standing], about: About) -> list[tuple[Standing, Standing]]:
+    """Each arm that makes a claim, with each baseline."""
+    claimants = [standing for standing in confirmed if not standing.baseline] if about.confirm_all else confirmed[:1]
+    return [(ours, theirs) for theirs in confirmed if theirs.baseline for ours in claimants]
 
 
 def _margins(confirmed: list[Standing], about: About) -> list[Margin]:
     key, images = f"test/{about.objective}", int(about.definition["test_size"])
     differences = {
-        other.arm: difference
-        for other in confirmed
-        if other.baseline and (difference := paired(confirmed[0].by_seed(key), other.by_seed(key), images))
+        (ours.arm, theirs.arm): difference
+        for ours, theirs in _pairs(confirmed, about)
+        if (difference := paired(ours.by_seed(key), theirs.by_seed(key), images))
     }
     intervals = holm_intervals(list(differences.values()))
-    return [Margin(arm, d.mean, *ends, d.n) for (arm, d), ends in zip(differences.items(), intervals, strict=True)]
+    return [Margin(*arms, d.mean, *ends, d.n) for (arms, d), ends in zip(differences.items(), intervals, strict=True)]
 
 
 def _claims(confirmed: list[Standing], margins: list[Margin], about: About) -> Iterator[str]:
-    key, images = f"test/{about.objective}", int(about.definition["test_size"])
-    by_arm = {margin.baseline: margin for margin in margins}
-    ours, errors = confirmed[0].mean(key), []
-    for other in (standing for standing in confirmed if standing.baseline):
-        theirs = f"{other.arm} (clean {other.mean('test/clean_accuracy'):.3f}, "
-        theirs += f"robust {other.mean('test/robust_accuracy'):.3f})"
-        if not (margin := by_arm.get(other.arm)):
-            yield f"Against {theirs}: no interval and no claim with under two paired seeds."
+    images, by_elbo = int(about.definition["test_size"]), about.objective == "elbo"
+    scale, unit = (1, "nats") if by_elbo else (100, "points")
+    what = unit if by_elbo else f"{unit} of {about.objective.replace('_', ' ')}"
+    level = "95% interval" if len(margins) == 1 else "Holm-corrected 95% interval"
+    by_arms, errors = {(margin.arm, margin.baseline): margin for margin in margins}, []
+    for ours, theirs in _pairs(confirmed, about):
+        subject = f"{ours.arm} ({_briefly(ours)}) against" if about.confirm_all else "Against"
+        subject += f" {theirs.arm} ({_briefly(theirs)})"
+        if not (margin := by_arms.get((ours.arm, theirs.arm))):
+            yield f"{subject}: no interval and no claim with under two paired seeds."
             continue
-        errors.append(sampling_error([ours, other.mean(key)], images))
+        if by_elbo:
+            errors.append(1.96 * math.hypot(ours.mean("test/elbo_error"), theirs.mean("test/elbo_error")))
+        else:
+            errors.append(sampling_error([arm.mean(f"test/{about.objective}") for arm in (ours, theirs)], images))
         finding = "better" if margin.low > 0 else "worse" if margin.high < 0 else "no effect found"
-        level = "95% interval" if len(margins) == 1 else "Holm-corrected 95% interval"
-        yield (
-            f"Against {theirs}: {finding}, {100 * margin.mean:+.1f} points of {about.objective.replace('_', ' ')} "
-            f"({level} {100 * margin.low:+.1f} to {100 * margin.high:+.1f})."
-        )
+        mean, low, high = (f"{scale * value:+.1f}" for value in (margin.mean, margin.low, margin.high))
+        yield f"{subject}: {finding}, {mean} {what} ({level} {low} to {high})."
     if errors:
-        yield f"Intervals cover seeds; having {images:,} test images adds about ±{100 * max(errors):.1f} points."
+        yield f"Intervals cover seeds; having {images:,} test images adds up to ±{scale * max(errors):.1f} {unit}."
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[str]:
-    others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.complete]
+    others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.eligible]
     if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
         yield f"On validation no value on the axis scores above {_some(ahead)}."
     # A lost seed's zero is no measure of spread, and would make everything tie.
@@ -143,22 +153,31 @@ def _doubts(confirmed: list[Standing], ranked: list[Standing], table: Table) -> 
             yield f"This study mixes {plural}: {_some(sorted(values))}."
 
 
-def _mishaps(rows: list[Row]) -> Iterator[str]:
+def _mishaps(table: Table) -> Iterator[str]:
+    rows, penalty = table.rows, "disqualify their configurations" if table.about.objective == "elbo" else "score 0"
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
-        yield f"{diverged.total()} of {len(rows)} trials diverged and score 0: {_some(list(diverged))}."
+        yield f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {_some(list(diverged))}."
     if failed := Counter(row["error"].strip().splitlines()[-1] for row in rows if row["state"] == "failed"):
         cause = failed.most_common(1)[0][0]
         yield f"{failed.total()} of {len(rows)} trials failed ({cause}); launching again retries them."
 
 
-def _best_trial(standing: Standing) -> Row:
-    return max(standing.complete, key=lambda row: (row[f"val/{standing.objective}"], -row["seed"]))
+def _scores(standing: Standing, split: str) -> dict[str, float]:
+    names = ("elbo", "collapse_percent") if standing.objective == "elbo" else ("clean_accuracy", "robust_accuracy")
+    return {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in names}
 
 
-def _accuracies(standing: Standing, split: str, about: About) -> str:
-    clean, robust = (standing.mean(f"{split}/{name}") for name in ACCURACIES)
+def _in_words(standing: Standing, split: str, about: About) -> str:
+    first, second = _scores(standing, split).values()
+    if about.objective == "elbo":
+        return f"ELBO {first:.1f} nats ({about.definition['preprocessing']} pixels), {second:.0f}% of latents collapsed"
     attack = f"PGD, eps {about.definition['eps']}, {about.definition['attack_steps']} steps"
-    return f"clean accuracy {clean:.3f}, robust accuracy {robust:.3f} ({attack})"
+    return f"clean accuracy {first:.3f}, robust accuracy {second:.3f} ({attack})"
+
+
+def _briefly(standing: Standing) -> str:
+    first, second = _scores(standing, "test").values()
+    return f"ELBO {first:.1f}" if standing.objective == "elbo" else f"clean {first:.3f}, robust {second:.3f}"
 
 
 def _seeds(n: int, kind: str = "") -> str:

@@ -97,7 +97,7 @@ class Launched:
             ]
             assert sorted((point.step, point.value) for point in history) == curve
             if row["state"] == "complete":
-                assert [point[0] for point in curve] == list(range(1, row["epochs"] + 1))
+                assert [point[0] for point in curve] == list(range(1, row["epochs"] + (row.get("post_epochs") or 0) + 1))
 
 
 def launch(*args, cwd, env=None, status=0):

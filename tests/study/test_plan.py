@@ -11,7 +11,7 @@ from search_spaces import Baseline
 from search_spaces.catalogue import BUILT_IN, find_sweep, questions
 from search_spaces.sweep_rho import sweep_rho
 from study import settings
-from study.plan import make_plan
+from study.planning import make_plan
 from study.space import listed_values
 from tests.study.commands import SWEEPS
 from trainables.errors import BadInput
@@ -47,6 +47,7 @@ def test_the_default_name_says_what_is_unusual():
         ("batch_size=1000", ["batch-size=1e3", "batch_size=1_000", "batch_size=1000.0", "batch_size=１０００"]),
         ("encoder=64x32", ["encoder=64X32", "encoder=64×32", "encoder=64 x 32"]),
         ("batch_norm=false", ["batch_norm=False", "batch_norm=0", "batch_norm=no"]),
+        ("network=conv", ["network=Conv", "network = CONV "]),
         ("sigma2=0.5", ["σ²=1/2"]),
         ("baselines=none", ["baselines=None"]),
     ],
@@ -89,6 +90,8 @@ def test_values_as_people_type_them_give_the_same_study(clean, typed):
         ("val_size=100,200", "val_size defines the score"),
         ("train_size=4001", "nearest valid value is 4000"),
         ("baselines=vea", "nearest is 'vae'"),
+        ("network=resent", "nearest is 'resnet'"),
+        ("preprocessing=plain,logit", "preprocessing defines the score"),
         ("seeds=3", "use --seeds"),
     ],
 )
@@ -120,7 +123,8 @@ def test_settings_fix_list_or_range():
 def test_a_key_reaches_every_method_that_has_it_but_never_a_pin():
     baselines = [VAE, Baseline(AVAE, {"sigma2": 1, "lr": 1e-4}, name="pinned")]
     planned = plan("sigma2=0.2", "decoder_noise=true,false", sweep=replace(sweep_rho, baselines=baselines))
-    vae, pinned = (planned.configuration({}, baseline).params for baseline in planned.baselines)
+    point = {"rho": 0.5, "lr": 0.1, "decoder_noise": True}
+    vae, pinned = (planned.configuration(point, baseline).params for baseline in planned.baselines)
     assert (vae["sigma2"], pinned["sigma2"], pinned["lr"]) == (0.2, 1.0, 1e-4)
     assert "decoder_noise" not in vae
     assert [list(planned.nuisance_of(baseline)) for baseline in planned.baselines] == [["lr"], ["decoder_noise"]]

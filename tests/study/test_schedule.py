@@ -7,10 +7,11 @@ import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from search_spaces.catalogue import find_sweep
 from search_spaces.sweep_rho import sweep_rho
 from study.analysis.verdict import judge
 from study.ledger import Ledger
-from study.plan import make_plan
+from study.planning import make_plan
 from study.results import results_table
 from study.runner import record_launch
 from study.schedule import Schedule
@@ -26,8 +27,8 @@ def peak_at_09(slot):
 def go(tmp_path):
     """Launch, and return the slots that ran."""
 
-    def go(*typed, stop_after=None, score=peak_at_09, **flags):
-        plan, ledger, ran = make_plan("s", sweep_rho, scale="smoke", typed=typed, **flags), Ledger(tmp_path / "s"), []
+    def go(*typed, stop_after=None, score=peak_at_09, sweep=("s", sweep_rho), **flags):
+        plan, ledger, ran = make_plan(*sweep, scale="smoke", typed=typed, **flags), Ledger(tmp_path / "s"), []
         with ledger.writing(plan.definition):
             schedule = Schedule(plan, ledger)
             predicted = schedule.left
@@ -76,7 +77,7 @@ def test_launches_make_the_union_and_a_smaller_one_runs_nothing(go):
 def test_what_an_interrupted_launch_asked_for_is_not_forgotten(go):
     go("rho=0.1,0.2", stop_after=1)
     assert "1 of 3 search trials" in go.verdict()
-    assert [slot.configuration.arm for slot in go("rho=0.3", confirm_seeds=0)] == ["rho=0.2", "rho=0.3", "vae"]
+    assert [slot.configuration.arm for slot in go("rho=0.3", confirm_seeds=0)] == ["rho=0.2", "vae", "rho=0.3"]
 
 
 def test_optuna_has_one_mean_per_configuration_even_after_more_seeds(go):
@@ -174,3 +175,33 @@ def test_any_other_change_is_refused(go, change, difference):
     go(stop_after=1)
     with pytest.raises(BadInput, match=difference):
         go(*change.get("typed", []), data=change.get("data"))
+
+
+def test_a_comparison_confirms_every_arm_and_an_added_arm_opens_a_round(go):
+    compare = find_sweep("compare_vaes")
+    first = go("method=avae, SE-AVAE", sweep=compare)
+    assert Counter(slot.configuration.method for slot in first if slot.round) == {"avae": 3, "se_avae": 3, "vae": 3}
+    second = go(sweep=compare)
+    assert [slot.configuration.method for slot in second if not slot.round] == ["se", "avae_ss"]
+    assert len([slot for slot in second if slot.round == 2]) == 5 * 3
+    assert go(sweep=compare) == []
+
+
+def test_a_nuisance_that_some_compared_methods_lack_does_not_repeat_them(go):
+    ran = go("train_eps=0.1,0.2", "lr=1e-3", sweep=find_sweep("compare_vaes"), confirm_seeds=0)
+    assert Counter(slot.configuration.method for slot in ran) == {
+        "avae": 1,
+        "se": 2,
+        "se_avae": 2,
+        "avae_ss": 1,
+        "vae": 1,
+    }
+    assert len(go.optuna("compare_vaes-smoke")) == 6
+
+
+@pytest.mark.parametrize("typed", [[], ["rho=0.9", "sigma2=0.1,0.2,0.3,0.4", "lr=1e-3"]], ids=["range", "grid"])
+def test_a_baseline_is_tuned_over_the_axis_parameters_that_it_shares(go, typed):
+    ran = go(*typed, sweep=find_sweep("sweep_rho_sigma2"), trials=4, confirm_seeds=0)
+    tried = Counter(slot.configuration.method for slot in ran)
+    assert tried == {"avae": 4, "vae": 4}
+    assert len({slot.configuration.params["sigma2"] for slot in ran if slot.configuration.baseline}) == 4

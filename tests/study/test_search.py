@@ -1,5 +1,6 @@
 """Trials that go wrong, and searches that grow, on real Ray."""
 
+import re
 from pathlib import Path
 from statistics import fmean
 
@@ -50,7 +51,7 @@ def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_
     mean = fmean(row["val/clean_accuracy"] for row in study.rows if row["fault"] == "one-seed-diverges")
     assert mean == pytest.approx(sum(r["val/clean_accuracy"] for r in study.rows[3:6] if r["seed"] != 1) / 3)
     assert "raylet" not in study.stderr
-    assert f"<td>{mean:.3f}</td>\n    <td>2 of 3</td>" in report
+    assert re.search(f"<td>fault=one-seed-diverges</td>.*<td>{mean:.3f}</td>.*<td>2 of 3</td>", report)
     assert "worker died 3 times" in report
     assert "<b>" not in report
 

@@ -14,7 +14,8 @@ from trainables.methods import VAE
 def content():
     data = load_data("color-digits", {"train_size": 100, "val_size": 10, "test_size": 10})
     method = VAE.create({"latent": 4, "encoder": "8", "decoder": "none"}, data.shape, 0)
-    return final_checkpoint(method, fit_classifiers(method, data))
+    method.prepare(data)
+    return final_checkpoint(method, fit_classifiers(method, data), seed=0)
 
 
 def load(tmp_path, content, task=None):

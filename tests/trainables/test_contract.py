@@ -6,25 +6,40 @@ import torch
 import trainables
 from trainables.checkpoint import from_bytes
 from trainables.data.splits import as_float
-from trainables.loop import Loop
 from trainables.messages import Assignment
 from trainables.method import METHODS
 from trainables.randomness import stream
 from trainables.trial import Trial
 
 SMALL = {"epochs": 3, "lr": 3e-3, "attack_steps": 3, "latent": 16, "encoder": "64", "decoder": "64"}
-SMALL |= {"sigma2": 0.1, "batch_norm": True, "decoder_noise": True}
+SMALL |= {"sigma2": 0.1, "batch_norm": True, "decoder_noise": True, "post_epochs": 1, "train_attack_steps": 2}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
-pytestmark = pytest.mark.parametrize("name", [name for name, method in METHODS.items() if method.is_built_in()])
+BUILT_IN = [name for name, method in METHODS.items() if method.is_built_in()]
+LINEAR = {"encoder": "none", "lr": 0.02}
+CASES = {name: (name, {}) for name in BUILT_IN} | {
+    "linear_vae": ("linear_vae", LINEAR),
+    "linear_vae, sampled": ("linear_vae", LINEAR | {"sampled_elbo": True, "learn_sigma2": True}),
+    "linear_vae, deep encoder": ("linear_vae", {"lr": 0.02, "preprocessing": "logit", "sigma2": 1.0}),
+    "vae, logits": (
+        "vae",
+        {"preprocessing": "logit", "sigma2": 1.0, "learn_sigma2": True, "kl_warmup": 1.5, "lr_schedule": "cosine"},
+    ),
+    "avae, conv": ("avae", {"network": "conv", "encoder": "8x16", "decoder": "8x4", "decoder_batch_norm": True}),
+}
+
+pytestmark = pytest.mark.parametrize("name", CASES)
 
 
 def small(name, **changes):
-    return {key: value for key, value in (SMALL | changes).items() if key in METHODS[name].parameters_by_name()}
+    method, own = CASES[name]
+    return {key: value for key, value in (SMALL | own | changes).items() if key in METHODS[method].parameters_by_name()}
 
 
 def trial(name, data, seed=0, resume=None, **changes):
-    return Trial(Assignment(trial=0, method=name, params=small(name, **changes), seed=seed), METHODS, data, resume)
+    return Trial(
+        Assignment(trial=0, method=CASES[name][0], params=small(name, **changes), seed=seed), METHODS, data, resume
+    )
 
 
 def curve(*updates):
@@ -38,12 +53,13 @@ def assert_same_weights(first, second):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_learns(name, digits, device, precision):
-    run = trial(name, digits.to(torch.device(device, 0) if device == "cuda" else device), epochs=12)
+    run = trial(name, digits.to(torch.device(device, 0) if device == "cuda" else device), epochs=12, post_epochs=4)
     run.precision = precision
     update = run.advance()
     assert update.state == "complete", update.error
-    first, last = update.points[0].metrics, update.points[-1].metrics
-    assert last["train/loss"] < 0.6 * first["train/loss"]
+    losses, last = [point.metrics["train/loss"] for point in update.points], update.points[-1].metrics
+    assert losses[11] < 0.6 * losses[0]
+    assert len(losses) == 12 or losses[-1] < 0.9 * losses[12], "a second phase learns too"
     untrained = trial(name, digits, epochs=1, lr=1e-12).advance().points[-1].metrics
     assert last["val/clean_accuracy"] > max(0.75, untrained["val/clean_accuracy"] + 0.1)
 
@@ -57,10 +73,10 @@ def test_repeats_under_a_seed_whatever_ran_before(name, digits):
     assert_same_weights(first, second)
 
 
-@pytest.mark.parametrize("steps", [1, 16, 21], ids=["first step", "end of an epoch", "mid-epoch"])
+@pytest.mark.parametrize("steps", [1, 16, 21, -16, -3], ids=["first", "epoch's end", "mid-epoch", "last epoch", "late"])
 def test_resumes_bit_for_bit(name, digits, steps):
     interrupted = trial(name, digits)
-    before = [interrupted.advance(seconds=0, save=True) for _ in range(steps)]
+    before = [interrupted.advance(seconds=0, save=True) for _ in range(steps % interrupted.loop.total_steps)]
     after = trial(name, digits, resume=before[-1].checkpoint).advance()
     unbroken = trial(name, digits).advance()
     assert curve(*before, after) == curve(unbroken)
@@ -88,10 +104,28 @@ def test_loads_from_its_checkpoint(name, digits, tmp_path):
 
 
 def test_loss_draws_no_noise_and_is_float32_under_autocast(name, digits):
-    method = Loop(METHODS[name].create(small(name), digits.shape, 0), digits, 0, "bf16").method
-    batch = method.batch(torch.arange(8), stream("cpu"))
-    state = torch.get_rng_state()
-    with torch.autocast("cpu", torch.bfloat16):
-        terms = method.loss(batch)
-    assert torch.equal(state, torch.get_rng_state())
-    assert {term.dtype for term in terms.values()} == {torch.float32}
+    loop = trial(name, digits).loop
+    for phase in range(len(loop.method.phases())):
+        loop.method.phase = phase
+        batch = loop.method.batch(torch.arange(8), stream("cpu"))
+        state = torch.get_rng_state()
+        with torch.autocast("cpu", torch.bfloat16):
+            terms = loop.method.loss(batch)
+        assert torch.equal(state, torch.get_rng_state())
+        assert {term.dtype for term in terms.values()} == {torch.float32}
+
+
+def test_bf16_gradients_point_the_way_of_float32_ones(name, digits):
+    run = trial(name, digits)
+    for _ in range(20):
+        run.advance(seconds=0)
+    method = run.loop.method
+    for phase in range(len(method.phases())):
+        method.phase = phase
+        batch, gradients = method.batch(torch.arange(64), stream("cpu")), []
+        for enabled in (False, True):
+            with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
+                loss = method.loss(batch)["loss"]
+            found = torch.autograd.grad(loss, list(method.parameters()), materialize_grads=True)
+            gradients.append(torch.cat([part.flatten() for part in found]))
+        assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()

@@ -98,3 +98,24 @@ def test_each_task_has_its_own_scores():
     colored = load_data("color-digits", {"train_size": 500, "val_size": 100, "test_size": 100})
     metrics = run(VAE, colored, score_test=True, epochs=10, lr=3e-3, sigma2=0.1)[1].points[-1].metrics
     assert metrics["test/color/clean_accuracy"] > 0.8 > metrics["test/clean_accuracy"]
+
+
+def test_the_cosine_schedule_warms_up_and_ends_at_zero_for_every_group(digits):
+    params = SMALL | {"epochs": 5, "lr_schedule": "cosine", "lr": 1e-3, "learn_sigma2": True, "sigma2_lr": 0.1}
+    loop, rates = Loop(VAE.create(params, digits.shape, 0), digits, 0, "fp32"), []
+    while loop.steps < loop.total_steps:
+        loop.step()
+        rates.append(sorted(group["lr"] for group in loop.optimizer.param_groups))
+    shares = torch.tensor(rates) / torch.tensor([1e-3, 0.1])
+    torch.testing.assert_close(shares[:, 0], shares[:, 1])
+    assert shares[:4, 0].tolist() == pytest.approx([0.125, 0.375, 0.625, 0.875])
+    assert shares[[4, 41, 79], 0].tolist() == pytest.approx([1, 0.51, 0], abs=0.002)
+
+
+def test_a_study_ranked_by_elbo_runs_no_attack_and_disqualifies_a_diverged_trial(digits):
+    def last(**params):
+        assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, attack=False)
+        return Trial(assignment, {"it": VAE}, digits).advance().points[-1].metrics
+
+    assert not [key for key in last() if "robust" in key]
+    assert last(lr=1e9) == {"val/clean_accuracy": 0, "val/elbo": -math.inf}

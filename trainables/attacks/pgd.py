@@ -18,8 +18,17 @@ def pgd(objective: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, eps: fl
     Only the input's gradient is computed. Networks in `objective` must be in eval mode.
     """
     low, high = (x - eps).clamp(min=0), (x + eps).clamp(max=1)
-    gradient = torch.func.grad(lambda images: objective(images).sum())
+    stride = torch.as_tensor(2.5 * eps / steps, dtype=x.dtype, device=x.device)
     adversarial = (x + eps * start).clamp(low, high)
     for _ in range(steps):
-        adversarial = (adversarial + 2.5 * eps / steps * gradient(adversarial).sign()).clamp(low, high)
+        adversarial = adversarial.addcmul(_input_gradient(objective, adversarial).sign(), stride).clamp(low, high)
     return adversarial
+
+
+def _input_gradient(objective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    # Under vmap only torch.func can differentiate; elsewhere its wrappers would add a fifth to an attack.
+    if torch._C._are_functorch_transforms_active():
+        return torch.func.grad(lambda images: objective(images).sum())(x)
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(objective(x).sum(), x)[0]

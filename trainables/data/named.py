@@ -3,25 +3,32 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
-from trainables.data import sources
+from trainables.data import grey, photos
 from trainables.data.color import N_COLORS, paint, random_colors
+from trainables.data.source import Source
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput, unknown
 from trainables.randomness import stream
 
-GREY_SETS: dict[str, Callable[[], sources.Source]] = {
-    "digits": sources.digits,
-    "mnist": partial(sources.idx_files, "MNIST"),
-    "fashion-mnist": partial(sources.idx_files, "FashionMNIST"),
+GREY_SETS: dict[str, Callable[[], Source]] = {
+    "digits": grey.digits,
+    "mnist": partial(grey.idx_files, "MNIST"),
+    "fashion-mnist": partial(grey.idx_files, "FashionMNIST"),
 }
-NAMES = [*GREY_SETS, *(f"color-{name}" for name in GREY_SETS)]
+SETS: dict[str, Callable[[], Source]] = {
+    **GREY_SETS,
+    **{f"color-{name}": source for name, source in GREY_SETS.items()},
+    "cifar10": partial(photos.cifar, 10),
+    "cifar100": partial(photos.cifar, 100),
+    "celeba": photos.celeba,
+}
 
 
 def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = ()) -> Data:
     """Load a named set. `sizes` are caps, but those named in `required` are met or refused."""
-    if name not in NAMES:
-        raise unknown("data", name, NAMES)
-    source = GREY_SETS[name.removeprefix("color-")]()
+    if name not in SETS:
+        raise unknown("data", name, SETS)
+    source = SETS[name]()
 
     def fit(key: str, available: int) -> int:
         if key in required and sizes[key] > available:
@@ -42,7 +49,7 @@ def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = (
         val = source.train[total - val_size :]
     splits = {"train": source.train[:train_size], "val": val, "test": source.test[: fit("test_size", len(source.test))]}
 
-    classes = {sources.TASK: sources.CLASSES}
+    classes = dict(source.classes)
     colored = name.startswith("color-")
     if colored:
         splits = {part: _with_fixed_colors(split, part) for part, split in splits.items()}

@@ -12,6 +12,9 @@ from trainables.data.color import paint, random_colors
 Shape = tuple[int, ...]
 """Channels, height and width."""
 
+CHUNK = 500
+"""Images at a time when a whole split is scored."""
+
 
 def as_float(images: Tensor) -> Tensor:
     return images.float().div_(255)
@@ -35,7 +38,7 @@ class Split:
         return Split(self.images.to(device), {task: labels.to(device) for task, labels in self.labels.items()})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # hashed by identity, so that what is derived from it can be cached
 class Data:
     name: str
     train: Split

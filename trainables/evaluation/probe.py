@@ -19,7 +19,10 @@ class Classifier(nn.Module):
         self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(self.method.encode(x), self.weight, self.bias)
+        return self.probe(self.method.encode(x))
+
+    def probe(self, features: Tensor) -> Tensor:
+        return F.linear(features, self.weight, self.bias)
 
 
 def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:

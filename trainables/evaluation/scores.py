@@ -1,19 +1,18 @@
-"""Clean accuracy, robust accuracy and the method's own metrics on a held-out split."""
+"""Clean accuracy, robust accuracy and the method's own metrics."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
 from trainables.attacks.pgd import pgd, random_start
-from trainables.data.splits import Data, as_float
+from trainables.data.splits import CHUNK, Data, as_float
 from trainables.evaluation.probe import Classifier, fit_probe
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 from trainables.randomness import stream
-
-CHUNK = 500
 
 
 def fit_classifiers(method: Method, data: Data) -> dict[str, Classifier]:
@@ -30,11 +29,13 @@ def fit_classifiers(method: Method, data: Data) -> dict[str, Classifier]:
 
 @torch.no_grad()
 def accuracies(
-    classifier: Classifier, x: Tensor, labels: Tensor, eps: float, steps: int, generator: Generator
+    classifier: Classifier, x: Tensor, labels: Tensor, eps: float | None, steps: int, generator: Generator
 ) -> dict[str, Tensor]:
-    """Per image, whether it is right when clean, and whether it is also right after PGD on the cross-entropy."""
+    """Per image, whether it is right when clean and, given `eps`, also right after PGD on the cross-entropy."""
     with evaluating(classifier):
         clean = classifier(x).argmax(1) == labels
+        if eps is None:
+            return {"clean_accuracy": clean}
         start = random_start(x, generator)[clean]
         x, labels = x[clean], labels[clean]
         adversarial = pgd(lambda a: F.cross_entropy(classifier(a), labels, reduction="none"), x, start, eps, steps)
@@ -42,19 +43,24 @@ def accuracies(
     return {"clean_accuracy": clean, "robust_accuracy": robust}
 
 
-def score(method: Method, classifiers: dict[str, Classifier], data: Data, split: str, seed: int) -> dict[str, float]:
-    """Means over `split`, keyed `SPLIT/METRIC`, or `SPLIT/TASK/METRIC` for tasks after the first."""
-    held_out, config = getattr(data, split), method.config
-    totals: dict[str, float] = defaultdict(float)
-    for first in range(0, len(held_out), CHUNK):
-        rows = slice(first, first + CHUNK)
-        x = as_float(held_out.images[rows])
-        with evaluating(method), torch.no_grad():
-            per_image = method.measure(x, stream(x.device, seed, "measure", split, first))
-        for position, (task, classifier) in enumerate(classifiers.items()):
-            generator = stream(x.device, seed, "attack", split, first)
-            right = accuracies(classifier, x, held_out.labels[task][rows], config.eps, config.attack_steps, generator)
-            per_image |= {f"{task}/{name}" if position else name: value for name, value in right.items()}
-        for name, values in per_image.items():
-            totals[f"{split}/{name}"] += values.sum().item()
-    return {key: total / len(held_out) for key, total in totals.items()}
+def score(
+    method: Method, classifiers: dict[str, Classifier], splits: Sequence[str], seed: int, attack: bool
+) -> dict[str, float]:
+    """Keyed `SPLIT/METRIC`, or `SPLIT/TASK/METRIC` for tasks after the first."""
+    with evaluating(method), torch.no_grad():
+        scores = method.measure(splits, next(iter(classifiers.values())).probe, seed)
+    eps, steps = method.config.eps if attack else None, method.config.attack_steps
+    for split in splits:
+        held_out = getattr(method.data, split)
+        counts: dict[str, float] = defaultdict(int)
+        for first in range(0, len(held_out), CHUNK):
+            rows = slice(first, first + CHUNK)
+            x = as_float(held_out.images[rows])
+            for position, (task, classifier) in enumerate(classifiers.items()):
+                generator = stream(x.device, seed, "attack", split, first)
+                for name, right in accuracies(
+                    classifier, x, held_out.labels[task][rows], eps, steps, generator
+                ).items():
+                    counts[f"{split}/{task}/{name}" if position else f"{split}/{name}"] += right.sum().item()
+        scores |= {key: count / len(held_out) for key, count in counts.items()}
+    return scores

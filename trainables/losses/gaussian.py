@@ -1,7 +1,9 @@
 """The terms of the VAE family's losses. Each sums over pixels or latents and returns one value per image."""
 
+import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -11,6 +13,12 @@ class Gaussian(NamedTuple):
     mean: Tensor
     logvar: Tensor
 
+    @classmethod
+    def from_output(cls, output: Tensor) -> "Gaussian":
+        """From an encoder's `[n, 2k]` output."""
+        mean, logvar = output.chunk(2, dim=-1)
+        return cls(mean, logvar.clamp(-20, 10))
+
     def sample(self, noise: Tensor) -> Tensor:
         return self.mean + (self.logvar / 2).exp() * noise
 
@@ -19,9 +27,13 @@ def squared_error(decoded: Tensor, x: Tensor) -> Tensor:
     return (decoded - x).square().flatten(1).sum(-1)
 
 
+def kl_per_latent(q: Gaussian) -> Tensor:
+    return (q.mean.square() + q.logvar.exp() - 1 - q.logvar) / 2
+
+
 def kl_to_prior(q: Gaussian) -> Tensor:
     """KL(q ‖ N(0, I))."""
-    return (q.mean.square() + q.logvar.exp() - 1 - q.logvar).sum(-1) / 2
+    return kl_per_latent(q).sum(-1)
 
 
 def coupling(q: Gaussian, q_next: Gaussian, rho: Tensor) -> Tensor:
@@ -33,3 +45,20 @@ def coupling(q: Gaussian, q_next: Gaussian, rho: Tensor) -> Tensor:
     rho = rho.to(q.mean.dtype)
     gap = q_next.logvar.exp() + rho**2 * q.logvar.exp() + (q_next.mean - rho * q.mean).square()
     return (gap / c - q_next.logvar + (c.log() - 1)).sum(-1) / 2
+
+
+def coupling_to_point(z: Tensor, q_next: Gaussian, rho: Tensor) -> Tensor:
+    """A, where the first latent is known exactly."""
+    return coupling(Gaussian(z, torch.full_like(z, -math.inf)), q_next, rho)
+
+
+def smoothness(q: Gaussian, q_next: Gaussian, rho: Tensor) -> Tensor:
+    """The Smooth Encoder's term S: `coupling`, with z and z' correlated as well as their marginals allow."""
+    gamma = (rho / ((1 - rho) * (1 + rho))).to(q.mean.dtype)
+    return coupling(q, q_next, rho) - correlation_gain(q, q_next, gamma)
+
+
+def correlation_gain(q: Gaussian, q_next: Gaussian, gamma: Tensor) -> Tensor:
+    """B = max over the covariance ψ of γψ + ½ ln(1 - ψ²/vv'), which is reached at ψ = 2γvv' / (1 + u)."""
+    u = (1 + 4 * gamma**2 * (q.logvar + q_next.logvar).exp()).sqrt()
+    return (u - 1 - ((1 + u) / 2).log()).sum(-1) / 2

@@ -1,73 +1,56 @@
 """The variational autoencoder with a Gaussian observation model (Kingma and Welling, 2014)."""
 
-import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-import torch
 from torch import Generator, Tensor
 
-from trainables.config import MAX_WIDTH, Widths, bounded
+from trainables.config import Widths, layer_widths, one_of
 from trainables.data.splits import Shape
 from trainables.losses.gaussian import Gaussian, kl_to_prior, squared_error
-from trainables.method import Batch, Method
-from trainables.networks.mlp import MLPDecoder, MLPEncoder
+from trainables.method import Batch
+from trainables.methods.autoencoder import Autoencoder
+from trainables.networks.kinds import NETWORKS
 from trainables.randomness import normal
 
 
-class RoundTrip(NamedTuple):
-    """One pass from x to a sampled z and back. `loss` and `elbo` are per image."""
-
-    q: Gaussian
-    decoded: Tensor
-    loss: Tensor
-    elbo: Tensor
-
-
-class VAE(Method):
+class VAE(Autoencoder):
     """L = |x - g(z)|² / 2σ² + KL(q(z|x) ‖ N(0, I)), with z drawn from q(z|x)."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(Method.Config):
-        sigma2: float = bounded(0.5, 1e-6, 1e6)
-        """The fixed variance σ² of each pixel around the decoder's mean."""
-        latent: int = bounded(32, 1, MAX_WIDTH)
-        encoder: Widths = Widths("256x256")
+    class Config(Autoencoder.Config):
+        network: str = one_of(*NETWORKS)
         decoder: Widths = Widths("256")
         batch_norm: bool = False
-        """After each of the encoder's hidden layers."""
+        """In the encoder."""
+        decoder_batch_norm: bool = False
 
-    sigma2: Tensor
-
-    def __init__(self, config: Config, shape: Shape) -> None:
+    def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
-        self.encoder = MLPEncoder(shape, config.encoder, 2 * config.latent, config.batch_norm)
-        self.decoder = MLPDecoder(config.latent, config.decoder, shape)
-        # Continuous hyperparameters are buffers, so that stacked configurations may differ in them.
-        self.register_buffer("sigma2", torch.tensor(float(config.sigma2)))
+        encoder, decoder = NETWORKS[config.network]
+        self.encoder = encoder(shape, layer_widths(config.encoder), 2 * config.latent, config.batch_norm)
+        self.decoder = decoder(config.latent, layer_widths(config.decoder), shape, config.decoder_batch_norm)
 
-    def posterior(self, x: Tensor) -> Gaussian:
-        mean, logvar = self.encoder(x).chunk(2, dim=-1)
-        return Gaussian(mean, logvar.clamp(-20, 10))
+    # Both networks answer in their input's dtype, so that losses stay float32 under autocast.
+    def posterior(self, y: Tensor) -> Gaussian:
+        return Gaussian.from_output(self.encoder(self.pixels.before_encoder(y)).to(y.dtype))
 
-    def encode(self, x: Tensor) -> Tensor:
-        return self.posterior(x).mean
+    def decode(self, z: Tensor) -> Tensor:
+        return self.pixels.after_decoder(self.decoder(z).to(z.dtype))
 
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
-        return super().batch(rows, generator) | {"z_noise": normal(generator, len(rows), self.config.latent)}
-
-    def round_trip(self, x: Tensor, z_noise: Tensor) -> RoundTrip:
-        q = self.posterior(x)
-        decoded = self.decoder(q.sample(z_noise))
-        loss = squared_error(decoded, x) / (2 * self.sigma2) + kl_to_prior(q)
-        elbo = -loss - math.prod(self.shape) / 2 * torch.log(2 * math.pi * self.sigma2)
-        return RoundTrip(q, decoded, loss, elbo)
+        return self.annealing(generator) | {
+            "x": self.pixels.training_batch(self.data, rows, generator),
+            "z_noise": normal(generator, len(rows), self.config.latent),
+        }
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        trip = self.round_trip(batch["x"], batch["z_noise"])
-        return {"loss": trip.loss.mean(), "elbo": trip.elbo.mean()}
+        q = self.posterior(batch["x"])
+        decoded = self.decode(q.sample(batch["z_noise"]))
+        terms = self.bound(squared_error(decoded, batch["x"]).mean(), kl_to_prior(q).mean(), batch["kl_weight"])
+        extra = self.extra_terms(batch, q, decoded)
+        return terms | extra | {"loss": sum(extra.values(), terms["loss"])}
 
-    def measure(self, x: Tensor, generator: Generator) -> dict[str, Tensor]:
-        trip = self.round_trip(x, normal(generator, len(x), self.config.latent))
-        sse = squared_error(self.decoder(trip.q.mean), x)
-        return {"elbo": trip.elbo, "sse": sse, "mse": sse / math.prod(self.shape)}
+    def extra_terms(self, batch: Batch, q: Gaussian, decoded: Tensor) -> dict[str, Tensor]:
+        """What a descendant adds to the loss, given q(z|x) and the decoding of the sampled z."""
+        return {}

@@ -20,7 +20,7 @@ def rows(arm, scores, round=0):
             **{"trial": seed, "stage": "confirm" if round else "search", "round": round, "seed": seed},
             **{"arm": arm, "configuration": arm, "baseline": "=" not in arm, "rho": arm.partition("=")[2]},
             **{"state": "complete" if complete else score, "error": None if complete else "cause"},
-            **{"precision": "bf16", "code_version": "a"},
+            **{"precision": "bf16", "code_version": "a", "checkpoint": "somewhere"},
             **{f"{split}/{kind}_accuracy": score for split in ("val", "test") for kind in ("clean", "robust")},
         }
 
@@ -37,8 +37,16 @@ def table(search, confirm=None):
         sampled=False,
         search_trials=sum(map(len, search.values())),
         confirm_seeds=max(map(len, confirm.values()), default=0),
+        confirm_all=False,
+        eigenvalues=[],
         rounds=[list(confirm)] if confirm else [],
-        definition={"eps": "0.1", "attack_steps": "20", "val_size": "500", "test_size": "500"},
+        definition={
+            "eps": "0.1",
+            "attack_steps": "20",
+            "val_size": "500",
+            "test_size": "500",
+            "preprocessing": "logit",
+        },
         commands=[],
         versions={},
     )
@@ -110,9 +118,44 @@ def test_the_report_stands_alone_and_users_text_stays_text():
     name = r"<script>$\nope{$&"
     made = table({"rho=0.5": [0.5], "rho=0.9": [0.6], name: [0.1]})
     made = replace(made, about=replace(made.about, question=name, commands=[name]))
-    page = render_page(made, judge(made))
+    page = render_page(made, judge(made), lambda checkpoint: {})
     assert "<script" not in page
     assert not re.search(r"https?:|href=|src=\"(?!data:)", page)
     figures = [ElementTree.fromstring(b64decode(data)) for data in re.findall(r'base64,([^"]+)', page)]
     assert len(figures) == 2
     assert {name, "ρ", "0.5", "0.9", "digits, quick scale"} <= set(figures[0].itertext())
+
+
+def by_elbo(search, confirm=None):
+    made = table(search, confirm)
+    for row in made.rows:
+        for split in ("val", "test"):
+            row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy")
+            row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": 3}
+    return judge(replace(made, about=replace(made.about, objective="elbo")))
+
+
+def test_under_the_elbo_one_diverged_seed_disqualifies_its_configuration():
+    assert by_elbo({"rho=1": [-5, "diverged"], "rho=2": [-900, -900]}).best["arm"] == "rho=2"
+    assert by_elbo({"rho=1": [-5, "diverged"]}).best is None
+    for confirm in ({"rho=1": [-5, "diverged"], "vae": [-9, -9]}, {"rho=1": [-5, -5], "vae": [-9, "diverged"]}):
+        verdict = by_elbo(SEARCH, confirm)
+        assert verdict.margins == []
+        assert "inf" not in str(verdict.scores) + " ".join(verdict.sentences)
+
+
+def test_an_elbo_verdict_is_in_nats_and_claims_no_robustness():
+    text = " ".join(by_elbo(SEARCH, {"rho=1": [-1000, -1001, -1002], "vae": [-1010, -1012, -1011]}).sentences)
+    assert "ELBO -1001.0 nats (logit pixels), 25% of latents collapsed" in text
+    assert "better, +10.0 nats" in text
+    assert "±8.3 nats" in text
+    assert "robust" not in text
+
+
+def test_a_comparison_sets_every_arm_against_the_baseline():
+    confirm = {"rho=1": [0.5, 0.52, 0.51], "rho=2": [0.1, 0.3, 0.0], "vae": [0.1, 0.1, 0.1]}
+    made = table(SEARCH | {"rho=2": [0.2, 0.2]}, confirm)
+    assert [margin.arm for margin in judge(made).margins] == ["rho=1"]
+    margins = judge(replace(made, about=replace(made.about, confirm_all=True))).margins
+    assert [(margin.arm, margin.low > 0) for margin in margins] == [("rho=1", True), ("rho=2", False)]
+    assert margins[0].low < judge(made).margins[0].low, "two claims share the 5%"

@@ -1,0 +1,32 @@
+"""The AVAE paper's comparison: what does each way of smoothing a VAE's encoder buy, and at what cost?
+
+python -m study.launch compare_vaes --data color-mnist
+"""
+
+from optuna.distributions import FloatDistribution
+
+from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE, Recipe
+from search_spaces.sweep import Scale, Sweep
+from trainables.methods import AVAE, AVAESS, SE, SEAVAE, VAE
+
+# Chosen on the validation split of color-mnist, whose three channels want a larger σ² than grey digits do.
+QUICK: Recipe = {"sigma2": 0.3, "rho": 0.975, "epochs": 24, "post_epochs": 16, "train_attack_steps": 3}
+
+compare_vaes = Sweep(
+    question="How do AVAE, SE, SE-AVAE and AVAE-SS compare with a VAE in accuracy, robustness, error and cost?",
+    method=[AVAE, SE, SEAVAE, AVAESS],
+    nuisance={"lr": FloatDistribution(2e-3, 8e-3, log=True)},
+    baselines=[VAE],
+    objective="robust_accuracy",
+    scales={
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"post_epochs": 1, "train_attack_steps": 2}),
+        "quick": Scale(seeds=2, trials=1, settings=AVAE_QUICK | QUICK),
+        "paper": Scale(
+            data="color-mnist",
+            seeds=3,
+            trials=3,
+            confirm_seeds=5,
+            settings=AVAE_PAPER | {"post_epochs": 50, "drift_steps": 50},
+        ),
+    },
+)

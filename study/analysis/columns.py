@@ -1,0 +1,76 @@
+"""The report's tables: which columns, and their cells."""
+
+import re
+from collections.abc import Callable
+from statistics import fmean
+from typing import NamedTuple
+
+from study.analysis.ranking import Standing
+from study.analysis.table import About
+from study.analysis.theory import predicted_collapse
+
+
+class Column(NamedTuple):
+    heading: str
+    cell: Callable[[Standing], str]
+
+
+class Sheet(NamedTuple):
+    headings: list[str]
+    rows: list[tuple[str, list[str]]]
+    """Each configuration's name and cells."""
+
+
+def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
+    """Columns that no configuration has a value for are left out."""
+    columns = _elbo_columns(split, about) if about.objective == "elbo" else _accuracy_columns(standings, split)
+    columns += [_mean("training seconds", "seconds", 1)]
+    columns += [Column("seeds complete", lambda standing: f"{len(standing.complete)} of {len(standing.rows)}")]
+    columns = [column for column in columns if any(map(column.cell, standings))]
+    rows = [(standing.configuration, [column.cell(standing) for column in columns]) for standing in standings]
+    return Sheet([column.heading for column in columns], rows)
+
+
+def _accuracy_columns(standings: list[Standing], split: str) -> list[Column]:
+    keys = dict.fromkeys(key for standing in standings for row in standing.complete[:1] for key in row)
+    tasks = [found[1] for key in keys if (found := re.fullmatch(f"{split}/(.+)/robust_accuracy", key))]
+    return [
+        _mean("robust", f"{split}/robust_accuracy", 3),
+        _range(f"{split}/robust_accuracy", 3),
+        _mean("clean", f"{split}/clean_accuracy", 3),
+        *(
+            _mean(f"{task} {kind}", f"{split}/{task}/{kind}_accuracy", 3)
+            for task in tasks
+            for kind in ("robust", "clean")
+        ),
+        _mean("SSE", f"{split}/sse", 1),
+        _mean("drift", f"{split}/drift", 2),
+    ]
+
+
+def _elbo_columns(split: str, about: About) -> list[Column]:
+    def predicted(standing: Standing) -> str:
+        return f"{predicted_collapse(about.eigenvalues, standing.rows[0]):.1f}" if about.eigenvalues else ""
+
+    return [
+        _mean("ELBO", f"{split}/elbo", 1),
+        _mean("σ²-tuned ELBO", f"{split}/tuned_elbo", 1),
+        _mean("tuned σ²", "train/tuned_sigma2", 3),
+        _mean("collapse %", f"{split}/collapse_percent", 1),
+        _mean("KL", f"{split}/kl", 1),
+        Column("predicted collapse %", predicted),
+        _mean("exact ELBO", f"{split}/exact_elbo", 1),
+        _mean("active latents", f"{split}/active_latents", 0),
+    ]
+
+
+def _mean(heading: str, metric: str, digits: int) -> Column:
+    return Column(heading, lambda arm: f"{fmean(values):.{digits}f}" if (values := arm.values(metric)) else "")
+
+
+def _range(metric: str, digits: int) -> Column:
+    def cell(standing: Standing) -> str:
+        values = standing.values(metric)
+        return f"{min(values):.{digits}f} to {max(values):.{digits}f}" if len(values) > 1 else ""
+
+    return Column("range over seeds", cell)

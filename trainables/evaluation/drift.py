@@ -1,0 +1,59 @@
+"""What repeated encoding and decoding does to an image: x₀ = x, xₜ₊₁ = g(m(xₜ)). As numbers and as pictures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from trainables.losses.gaussian import squared_error
+from trainables.randomness import normal, stream
+
+if TYPE_CHECKING:
+    from trainables.methods.autoencoder import Autoencoder
+
+DRIFT_IMAGES = 200
+PICTURE_IMAGES = 10
+
+
+def round_trips(model: Autoencoder, y: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """xₜ as an image, and m(xₜ), for t = 0, 1, ..."""
+    while True:
+        mean = model.posterior(y).mean
+        yield model.pixels.to_image(y), mean
+        y = model.decode(mean)
+
+
+def drift_scores(model: Autoencoder, splits: Sequence[str], probe: Callable[[Tensor], Tensor]) -> dict[str, float]:
+    scores: dict[str, float] = {}
+    steps, rows = model.config.drift_steps, slice(DRIFT_IMAGES)
+    for split in splits:
+        trips = islice(round_trips(model, model.pixels.observe(model.data, split, rows).y), steps + 1)
+        kept = {t: trip for t, trip in enumerate(trips) if t in (0, 1, steps)}
+        (_, first_mean), (reconstruction, _), (last, last_mean) = kept[0], kept[1], kept[steps]
+        labels = next(iter(getattr(model.data, split).labels.values()))[rows]
+        found = {
+            # Relative, since methods differ in the scale of their latents.
+            "drift": (last_mean - first_mean).norm(dim=1).mean() / first_mean.norm(dim=1).mean().clamp(min=1e-12),
+            "drift_sse": squared_error(last, reconstruction).mean(),
+            "drift_accuracy": (probe(last_mean).argmax(1) == labels).double().mean(),
+        }
+        scores |= {f"{split}/{name}": value.item() for name, value in found.items()}
+    return scores
+
+
+def pictures(model: Autoencoder, seed: int) -> dict[str, Tensor]:
+    """Grids of validation images, each `[rows, columns, C, H, W]` in 0..1."""
+    y = model.pixels.observe(model.data, "val", slice(PICTURE_IMAGES)).y
+    steps = model.config.drift_steps
+    shown = {0, 1, *(round(steps * part / 9) for part in range(1, 10))}
+    images = [image for t, (image, _) in enumerate(islice(round_trips(model, y), steps + 1)) if t in shown]
+    z = normal(stream(y.device, seed, "samples"), 2 * PICTURE_IMAGES, model.config.latent)
+    return {
+        "reconstructions": torch.stack(images[:2]),
+        "samples": model.pixels.to_image(model.decode(z)).unflatten(0, (2, -1)),
+        "drift": torch.stack(images, dim=1)[:2],
+    }

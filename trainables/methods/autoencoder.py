@@ -1,0 +1,92 @@
+"""What the VAE family shares: a prior N(0, I), a diagonal Gaussian encoder, and a Gaussian decoder of variance σ²."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Generator, Tensor, nn
+
+from trainables.config import MAX_WIDTH, Widths, bounded, one_of
+from trainables.data.preprocessing import PREPROCESSING
+from trainables.data.splits import Data, Shape
+from trainables.evaluation.drift import drift_scores, pictures
+from trainables.evaluation.likelihood import likelihood_scores
+from trainables.losses.gaussian import Gaussian, squared_error
+from trainables.method import Batch, Method
+
+
+class Autoencoder(Method, abstract=True):
+    """Subclasses give `posterior`, `decode` and `loss`. `y` is an image after preprocessing."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(Method.Config):
+        sigma2: float = bounded(0.5, 1e-6, 1e6)
+        """The variance σ² of each pixel around the decoder's mean; where it is learned, its starting value."""
+        learn_sigma2: bool = False
+        sigma2_lr: float = bounded(0.01, 1e-12)
+        """The rate for ln σ², which Adam moves by about one rate a step."""
+        kl_warmup: float = bounded(0.0, 0)
+        """Epochs over which the KL's weight in the loss rises from 0 to 1."""
+        latent: int = bounded(32, 1, MAX_WIDTH)
+        encoder: Widths = Widths("256x256")
+        preprocessing: str = one_of(*PREPROCESSING)
+        drift_steps: int = bounded(10, 1)
+        """Rounds of encoding and decoding after which drift is measured."""
+
+    initial_sigma2: Tensor
+
+    def __init__(self, config: Any, shape: Shape) -> None:
+        super().__init__(config, shape)
+        self.n_pixels = math.prod(shape)
+        self.pixels = PREPROCESSING[config.preprocessing](shape)
+        # Continuous hyperparameters are buffers, so that stacked configurations may differ in them.
+        self.register_buffer("initial_sigma2", torch.tensor(float(config.sigma2)))
+        if config.learn_sigma2:
+            self.log_sigma2_change = nn.Parameter(torch.zeros(()))
+
+    @property
+    def sigma2(self) -> Tensor:
+        return self.initial_sigma2 * self.log_sigma2_change.exp() if self.config.learn_sigma2 else self.initial_sigma2
+
+    def posterior(self, y: Tensor) -> Gaussian:
+        raise NotImplementedError
+
+    def decode(self, z: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def expected_error(self, y: Tensor, q: Gaussian, z_noise: Tensor) -> Tensor:
+        """An unbiased estimate of E|y - g(z)|² under q, per image."""
+        return squared_error(self.decode(q.sample(z_noise)), y)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.posterior(self.pixels.from_image(x)).mean
+
+    def prepare(self, data: Data) -> None:
+        super().prepare(data)
+        self.pixels.fit(data)
+
+    def learning_rate(self, name: str) -> float:
+        return self.config.sigma2_lr if name == "log_sigma2_change" else super().learning_rate(name)
+
+    def annealing(self, generator: Generator) -> Batch:
+        weight = min(1.0, self.epoch / self.config.kl_warmup) if self.config.kl_warmup else 1.0
+        return {"kl_weight": torch.full((), weight, device=generator.device)}
+
+    def bound(self, error: Tensor, kl: Tensor, kl_weight: Tensor) -> dict[str, Tensor]:
+        """The loss and the ELBO, from the mean squared error and the mean KL. The loss drops the ELBO's constant."""
+        sigma2 = self.sigma2
+        misfit = error / (2 * sigma2)
+        terms = {"loss": misfit + kl_weight * kl}
+        if self.config.learn_sigma2:
+            terms = {"loss": terms["loss"] + self.n_pixels / 2 * self.log_sigma2_change, "sigma2": sigma2}
+        with torch.no_grad():
+            elbo = self.pixels.mean_shift - misfit - kl - self.n_pixels / 2 * torch.log(2 * math.pi * sigma2)
+        return terms | {"elbo": elbo}
+
+    def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
+        return likelihood_scores(self, splits, seed) | drift_scores(self, splits, probe)
+
+    def pictures(self, seed: int) -> dict[str, Tensor]:
+        return pictures(self, seed)
