@@ -10,16 +10,26 @@ from search_spaces.sweep import Scale, Sweep
 from trainables.methods import AVAE, AVAESS, SE, SEAVAE, VAE
 
 # Chosen on the validation split of color-mnist, whose three channels want a larger σ² than grey digits do.
-QUICK: Recipe = {"sigma2": 0.3, "rho": 0.975, "epochs": 24, "post_epochs": 16, "train_attack_steps": 3}
+QUICK: Recipe = {
+    "sigma2": 0.3,
+    "rho": 0.99,
+    "lr_schedule": "cosine",
+    "epochs": 24,
+    "post_epochs": 32,
+    "train_attack_steps": 3,
+    "test_size": 2000,  # four claims share the 5%, so each needs a steadier score
+}
 
 compare_vaes = Sweep(
     question="How do AVAE, SE, SE-AVAE and AVAE-SS compare with a VAE in accuracy, robustness, error and cost?",
     method=[AVAE, SE, SEAVAE, AVAESS],
-    nuisance={"lr": FloatDistribution(2e-3, 8e-3, log=True)},
+    nuisance={"lr": FloatDistribution(4e-3, 1.6e-2, log=True)},
     baselines=[VAE],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"post_epochs": 1, "train_attack_steps": 2}),
+        "smoke": Scale(
+            seeds=1, trials=1, settings=AVAE_SMOKE | {"lr": 4e-3, "post_epochs": 1, "train_attack_steps": 2}
+        ),
         "quick": Scale(seeds=2, trials=1, settings=AVAE_QUICK | QUICK),
         "paper": Scale(
             data="color-mnist",

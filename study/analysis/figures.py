@@ -45,9 +45,11 @@ def axis_curves(arms: list[Standing], about: About) -> list[tuple[str, bytes]]:
 
 
 def _figure(arms: list[Standing], about: About, key: str, metric: str, name: str) -> bytes:
-    figure = Figure(figsize=(5.2, 3.8), layout="constrained")
+    figure = Figure(figsize=(5.2, 4.0), layout="constrained")
     axes = figure.subplots()
-    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.rows[0][key])
+    on_axis = sorted(
+        (arm for arm in arms if not arm.baseline), key=lambda arm: [arm.rows[0][k] for k in (key, *about.axis)]
+    )
     values = [arm.rows[0][key] for arm in on_axis]
     places = _places(axes, values, about.sampled)
     joined = not about.sampled and not isinstance(values[0], str | bool)
@@ -76,7 +78,9 @@ def _figure(arms: list[Standing], about: About, key: str, metric: str, name: str
 
     axes.set(xlabel=SYMBOLS.get(key, key), ylabel=name)
     axes.set_title(f"{about.data}, {about.scale} scale", loc="left", fontsize="medium")
-    axes.legend(frameon=False, fontsize="small")
+    if metric == COLLAPSE:
+        axes.set_ylim(-3, 103)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return svg.getvalue()

@@ -89,7 +89,8 @@ class Launched:
             assert run.data.params == {
                 key: str(row[key]) for key in ["method", "seed", *record.slot.configuration.params]
             }
-            final = {key: value for key, value in row.items() if "/" in key and value is not None}
+            # MLflow stores -inf as the lowest finite number.
+            final = {key: max(value, -sys.float_info.max) for key, value in row.items() if "/" in key and value is not None}
             assert final.items() <= run.data.metrics.items()
             history = self.client.get_metric_history(run.info.run_id, "train/loss")
             curve = [
@@ -97,7 +98,9 @@ class Launched:
             ]
             assert sorted((point.step, point.value) for point in history) == curve
             if row["state"] == "complete":
-                assert [point[0] for point in curve] == list(range(1, row["epochs"] + (row.get("post_epochs") or 0) + 1))
+                assert [point[0] for point in curve] == list(
+                    range(1, row["epochs"] + (row.get("post_epochs") or 0) + 1)
+                )
 
 
 def launch(*args, cwd, env=None, status=0):

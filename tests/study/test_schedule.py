@@ -188,7 +188,7 @@ def test_a_comparison_confirms_every_arm_and_an_added_arm_opens_a_round(go):
 
 
 def test_a_nuisance_that_some_compared_methods_lack_does_not_repeat_them(go):
-    ran = go("train_eps=0.1,0.2", "lr=1e-3", sweep=find_sweep("compare_vaes"), confirm_seeds=0)
+    ran = go("train_eps=0.1,0.2", sweep=find_sweep("compare_vaes"), confirm_seeds=0)
     assert Counter(slot.configuration.method for slot in ran) == {
         "avae": 1,
         "se": 2,

@@ -39,7 +39,7 @@ def test_a_sigma2_study_is_ranked_by_elbo_and_its_report_has_the_papers_columns_
         in report
     )
     assert b"linear theory" in b64decode(re.findall(r'svg\+xml;base64,([^"]+)', report)[1])
-    assert re.findall(r'class="pixels" alt="(\w+)"', report) == ["samples", "reconstructions", "drift"] * 3
+    assert re.findall(r'class="pixels" alt="(\w+)"', report) == ["drift", "reconstructions", "samples"] * 3
 
 
 def test_a_dry_run_predicts_collapse_from_the_spectrum(tmp_path, digits):
@@ -95,3 +95,13 @@ def test_at_quick_scale_collapse_never_falls_as_sigma2_rises_and_the_elbo_peaks_
     assert collapse == sorted(collapse)
     assert collapse[-1] > collapse[0] + 50
     assert rows[0]["sigma2"] < study.answer["best"]["params"]["sigma2"] < rows[-1]["sigma2"]
+
+
+@pytest.mark.slow
+def test_under_the_elbo_a_diverged_trial_sorts_last_in_mlflow(tmp_path):
+    settings = ["--set", "lr=2e-3,1e6", "--set", "sigma2=1", "--set", "baselines=none"]
+    study = launch("sweep_sigma2", "--scale", "smoke", *settings, "--no-confirm", cwd=tmp_path)
+    study.assert_mlflow_agrees()
+    assert study.answer["best"]["params"]["lr"] == 2e-3
+    best_first = study.runs(order_by=["metrics.`val/elbo` DESC"])
+    assert [run.data.tags.get("state") for run in best_first] == ["complete", "diverged", None]

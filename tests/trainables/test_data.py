@@ -70,6 +70,14 @@ def test_named_sets_read_as_torchvision_does_with_validation_cut_from_training(f
     assert torch.equal(data.test.images[:, 0], test.data)
 
 
+def test_small_held_out_splits_are_spread_over_their_pools_and_never_overlap_training(folder):
+    data = load_data("mnist", {"train_size": 50, "val_size": 5, "test_size": 10})
+    assert torch.equal(data.val.images[:, 0], datasets.MNIST(folder).data[80::4])
+    assert torch.equal(data.test.images[:, 0], datasets.MNIST(folder, train=False).data[::3])
+    crowded = load_data("mnist", CAPS | {"train_size": 90, "val_size": 5})
+    assert torch.equal(crowded.val.images[:, 0], datasets.MNIST(folder).data[90::2])
+
+
 @pytest.mark.parametrize(
     ("required", "sizes"),
     [({"train_size": 95}, (95, 5)), ({"val_size": 60}, (40, 60)), ({"train_size": 10, "val_size": 90}, (10, 90))],

@@ -5,7 +5,7 @@ from functools import partial
 
 from trainables.data import grey, photos
 from trainables.data.color import N_COLORS, paint, random_colors
-from trainables.data.source import Source
+from trainables.data.source import Pool, Source
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput, unknown
 from trainables.randomness import stream
@@ -46,8 +46,11 @@ def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = (
         else:
             val_size = fit("val_size", max(1, total - sizes["train_size"] if "train_size" in required else total // 5))
         train_size = fit("train_size", total - val_size)
-        val = source.train[total - val_size :]
-    splits = {"train": source.train[:train_size], "val": val, "test": source.test[: fit("test_size", len(source.test))]}
+        val = _spread(source.train, val_size, total - max(val_size, min(total // 5, total - train_size)))
+    test_size = fit("test_size", len(source.test))
+    # A source with its own validation split has ordered its images so that any first part is balanced.
+    test = source.test[:test_size] if source.val is not None else _spread(source.test, test_size)
+    splits = {"train": source.train[:train_size], "val": val, "test": test}
 
     classes = dict(source.classes)
     colored = name.startswith("color-")
@@ -55,6 +58,12 @@ def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = (
         splits = {part: _with_fixed_colors(split, part) for part, split in splits.items()}
         classes["color"] = N_COLORS
     return Data(name, splits["train"], splits["val"], splits["test"], classes, recolor=colored)
+
+
+def _spread(pool: Pool, size: int, first: int = 0) -> Split:
+    """Evenly spaced images. Neighbours are alike: MNIST's last 500 training images are far easier than its test set."""
+    stride = (len(pool) - first) // size
+    return pool[first : first + size * stride : stride]
 
 
 def _with_fixed_colors(split: Split, part: str) -> Split:
