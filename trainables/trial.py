@@ -65,9 +65,8 @@ class Trial:
         except FloatingPointError as error:
             update.state, update.error = "diverged", str(error)
             # Logged as the last values, so that no earlier score stands for the trial.
-            worst = {"clean_accuracy": 0.0} | (
-                {"robust_accuracy": 0.0} if self.assignment.attack else {"elbo": -math.inf}
-            )
+            worst = {"robust_accuracy": 0.0} if self.assignment.attack else {"elbo": -math.inf}
+            worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
             update.points.append(Point(epoch, _now_ms(), scores))
         except Exception:

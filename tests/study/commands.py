@@ -90,7 +90,9 @@ class Launched:
                 key: str(row[key]) for key in ["method", "seed", *record.slot.configuration.params]
             }
             # MLflow stores -inf as the lowest finite number.
-            final = {key: max(value, -sys.float_info.max) for key, value in row.items() if "/" in key and value is not None}
+            final = {
+                key: max(value, -sys.float_info.max) for key, value in row.items() if "/" in key and value is not None
+            }
             assert final.items() <= run.data.metrics.items()
             history = self.client.get_metric_history(run.info.run_id, "train/loss")
             curve = [

@@ -70,12 +70,16 @@ def test_named_sets_read_as_torchvision_does_with_validation_cut_from_training(f
     assert torch.equal(data.test.images[:, 0], test.data)
 
 
-def test_small_held_out_splits_are_spread_over_their_pools_and_never_overlap_training(folder):
-    data = load_data("mnist", {"train_size": 50, "val_size": 5, "test_size": 10})
-    assert torch.equal(data.val.images[:, 0], datasets.MNIST(folder).data[80::4])
-    assert torch.equal(data.test.images[:, 0], datasets.MNIST(folder, train=False).data[::3])
-    crowded = load_data("mnist", CAPS | {"train_size": 90, "val_size": 5})
-    assert torch.equal(crowded.val.images[:, 0], datasets.MNIST(folder).data[90::2])
+@pytest.mark.parametrize(("train_size", "pool_starts"), [(50, 80), (90, 90)])
+def test_small_held_out_splits_are_drawn_from_all_over_their_pools_and_never_from_training(
+    folder, train_size, pool_starts
+):
+    data = load_data("mnist", {"train_size": train_size, "val_size": 5, "test_size": 10})
+    for split, official, first in ((data.val, True, pool_starts), (data.test, False, 0)):
+        whole = datasets.MNIST(folder, train=official)
+        rows = list(map(examples(whole.data, whole.targets).index, examples(split.images, split.labels["class"])))
+        assert len(set(rows)) == len(split) <= max(rows) - min(rows)
+        assert min(rows) >= first
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
+import torch
+
 from trainables.data import grey, photos
 from trainables.data.color import N_COLORS, paint, random_colors
 from trainables.data.source import Pool, Source
@@ -46,10 +48,10 @@ def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = (
         else:
             val_size = fit("val_size", max(1, total - sizes["train_size"] if "train_size" in required else total // 5))
         train_size = fit("train_size", total - val_size)
-        val = _spread(source.train, val_size, total - max(val_size, min(total // 5, total - train_size)))
+        val = _sample(source.train, val_size, total - max(val_size, min(total // 5, total - train_size)))
     test_size = fit("test_size", len(source.test))
     # A source with its own validation split has ordered its images so that any first part is balanced.
-    test = source.test[:test_size] if source.val is not None else _spread(source.test, test_size)
+    test = source.test[:test_size] if source.val is not None else _sample(source.test, test_size)
     splits = {"train": source.train[:train_size], "val": val, "test": test}
 
     classes = dict(source.classes)
@@ -60,10 +62,10 @@ def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = (
     return Data(name, splits["train"], splits["val"], splits["test"], classes, recolor=colored)
 
 
-def _spread(pool: Pool, size: int, first: int = 0) -> Split:
-    """Evenly spaced images. Neighbours are alike: MNIST's last 500 training images are far easier than its test set."""
-    stride = (len(pool) - first) // size
-    return pool[first : first + size * stride : stride]
+def _sample(pool: Pool, size: int, first: int = 0) -> Split:
+    """A fixed random choice, since neighbours are alike: MNIST's last 500 are far easier than its test set."""
+    order = torch.randperm(len(pool) - first, generator=stream("cpu", "held out"))
+    return pool[first + order[:size].sort().values]
 
 
 def _with_fixed_colors(split: Split, part: str) -> Split:

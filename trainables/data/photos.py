@@ -76,8 +76,8 @@ class Portraits:
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getitem__(self, rows: slice) -> Split:
-        files = self.files[rows]
+    def __getitem__(self, rows: slice | Tensor) -> Split:
+        files = [self.files[row] for row in torch.arange(len(self))[rows].tolist()]
 
         def decode() -> dict[str, Tensor]:
             with ThreadPoolExecutor() as threads:
