@@ -32,8 +32,8 @@ def test_the_readmes_launches_are_accepted(tmp_path, line):
 
 
 def test_every_parameter_is_documented_with_its_default():
-    documented = {}
-    for keys, defaults in re.findall(r"^\| (`.*?`) \| (.*?) \|.*\|$", (ROOT / "docs/methods.md").read_text(), re.M):
+    documented, section = {}, (ROOT / "docs/methods.md").read_text().partition("## Parameters")[2].partition("\n## ")[0]
+    for keys, defaults in re.findall(r"^\| (`.*?`) \| (.*?) \|.*\|$", section, re.M):
         documented |= zip(re.findall(r"\w+", keys), defaults.replace("`", "").split(", "), strict=False)
     for method in filter(lambda method: method.is_built_in(), METHODS.values()):
         for name, parameter in method.parameters_by_name().items():
