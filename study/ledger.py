@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ from study.store import LOG, unwritable
 from trainables.config import Params
 from trainables.errors import BadInput
 from trainables.files import write_atomically
-from trainables.messages import Point, State, Update
+from trainables.messages import Point, State, Update, now_ms
 
 FORMAT = 1
 Stage = Literal["search", "confirm"]
@@ -152,7 +151,7 @@ class Ledger:
             yield
 
     def append(self, event: str, *, durable: bool = True, **content: Any) -> None:
-        line = json.dumps({"event": event, "time_ms": time.time_ns() // 1_000_000, **content}).encode() + b"\n"
+        line = json.dumps({"event": event, "time_ms": now_ms(), **content}).encode() + b"\n"
         self._file.write(line)
         self._file.flush()
         if durable:

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import threading
-import time
 import traceback
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -15,6 +14,7 @@ from study.ledger import Ledger, Record
 from study.results import row
 from study.store import Store
 from study.tracking import MirrorIndex
+from trainables.messages import now_ms
 from trainables.startup import collector_paused
 
 with collector_paused():
@@ -81,7 +81,7 @@ class Mirror:
         tags = {"stage": "summary", "scale": self.ledger.study["definition"]["scale"], NOTE: note}
         run_id = current[0] if current else self.client.create_run(self.experiment, None, tags, "summary").info.run_id
         if not current:
-            now = time.time_ns() // 1_000_000
+            now = now_ms()
             self.client.log_batch(run_id, [Metric(_legal(key), value, now, 0) for key, value in metrics.items()])
         self.client.log_artifact(run_id, report)
         self.client.set_terminated(run_id)

@@ -100,7 +100,7 @@ class Schedule:
         plan = self.plan
         budget = max(request.trials for request in requests)
         nuisance_points = points(plan.nuisance, budget)
-        for axis in (request.axis for request in requests):
+        for axis in {str(request.axis): request.axis for request in requests}.values():  # a resume repeats its axis
             if has_range(axis):
                 wanted = points(plan.nuisance | axis, budget)
             else:

@@ -1,5 +1,6 @@
 """What the driver and a worker say to each other about a trial."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,10 @@ class Assignment:
     """True in the confirm stage only."""
     attack: bool = True
     """False in a study that is ranked by the ELBO."""
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 class Point(NamedTuple):

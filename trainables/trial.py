@@ -11,7 +11,7 @@ from trainables.data.splits import Data
 from trainables.evaluation.scores import fit_classifiers, score
 from trainables.hardware import training_precision
 from trainables.loop import Loop
-from trainables.messages import Assignment, Point, Update
+from trainables.messages import Assignment, Point, Update, now_ms
 from trainables.method import Method
 
 
@@ -68,7 +68,7 @@ class Trial:
             worst = {"robust_accuracy": 0.0} if self.assignment.attack else {"elbo": -math.inf}
             worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
-            update.points.append(Point(epoch, _now_ms(), scores))
+            update.points.append(Point(epoch, now_ms(), scores))
         except Exception:
             update.state, update.error = "failed", traceback.format_exc()
         return update
@@ -83,8 +83,4 @@ class Trial:
             metrics = metrics | scores if last else scores | metrics
             if last:
                 update.checkpoint, update.state = checkpoint.final_checkpoint(method, classifiers, seed), "complete"
-        update.points.append(Point(epoch, _now_ms(), metrics))
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
+        update.points.append(Point(epoch, now_ms(), metrics))
