@@ -26,6 +26,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m study.launch sweep_rho --data mnist --dry-run > /dev/null
 	tools/offline $(BIN)/python benchmarks/sweep_speed.py
 	$(BIN)/python benchmarks/step_speed.py
+	$(BIN)/python benchmarks/contrastive_speed.py
 
 install: $(INSTALLED)
 

@@ -1,5 +1,5 @@
 """What to ask: one file per sweep."""
 
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Fit, Scale, Sweep
 
-__all__ = ["Baseline", "Scale", "Sweep"]
+__all__ = ["Arm", "Fit", "Scale", "Sweep"]

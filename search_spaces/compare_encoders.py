@@ -6,7 +6,7 @@ python -m study.launch compare_encoders
 from optuna.distributions import FloatDistribution
 
 from search_spaces.recipes import LOGIT_PAPER, LOGIT_QUICK, LOGIT_SMOKE, Recipe
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import LinearVAE
 
 LEARNED: Recipe = {"learn_sigma2": True, "sigma2": 1}
@@ -16,7 +16,7 @@ compare_encoders = Sweep(
     method=LinearVAE,
     axis={"encoder": ["256", "256x256", "256x256x256"]},
     nuisance={"lr": FloatDistribution(0.01, 0.04, log=True)},
-    baselines=[Baseline(LinearVAE, {"encoder": "none"}, name="linear")],
+    baselines=[Arm(LinearVAE, {"encoder": "none"}, name="linear")],
     objective="elbo",
     scales={
         "smoke": Scale(seeds=1, trials=1, settings=LOGIT_SMOKE | LEARNED | {"encoder": ["32", "32x32"]}),

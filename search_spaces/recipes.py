@@ -1,8 +1,12 @@
 """Settings that several sweeps share. Those for `smoke` and `quick` were chosen on validation data."""
 
+from collections.abc import Mapping
+
 from optuna.distributions import FloatDistribution
 
-from search_spaces.sweep import Setting
+from search_spaces.sweep import Arm, Scale, Setting
+from trainables.config import Value
+from trainables.methods import AdvCL
 
 Recipe = dict[str, Setting]
 
@@ -38,3 +42,46 @@ DEEP_PAPER: Recipe = LOGIT_PAPER | {
     "encoder": "1024x512",
     "decoder": "512x1024",
 }
+
+SMALL_CONTRASTIVE: Recipe = {
+    "network": "conv",
+    "head": 128,
+    "latent": 64,
+    "crop": 0.7,
+    "optimizer": "adam",  # its steps do not grow with γ, so one range of rates serves every arm
+    "lr": FloatDistribution(0.01, 0.04, log=True),
+    "lr_warmup": 0.05,
+    "weight_decay": 1e-6,
+    "batch_size": 64,
+    "eps": 0.1,
+}
+CONTRASTIVE_SMOKE: Recipe = SMALL_CONTRASTIVE | SMOKE_SIZES | {"encoder": "8x16x16", "epochs": 2, "attack_steps": 5}
+CONTRASTIVE_QUICK: Recipe = SMALL_CONTRASTIVE | QUICK_SIZES | {"encoder": "16x32x64", "epochs": 5}
+# Each method's own defaults are its released settings. Five points of this range lie near all the released rates.
+CONTRASTIVE_PAPER: Recipe = {
+    "lr": FloatDistribution(0.25, 8, log=True),
+    "train_size": 49_000,
+    "val_size": 1000,
+    "protocol": "lp",
+    "attack_reach": 5,  # 20 steps of 2/255
+    "eval_every": 50,
+    "d_min": 0.4,
+    "d_min_relative": False,
+}
+
+# Without ClusterFit a trial takes half the time. A low d_min keeps α on its ramp through so short a run.
+SHORT_ADVCL: Recipe = {"train_eps": 0.15, "train_attack_reach": 2, "cluster_weight": 0, "d_min": 0.3}
+ADVCL_SMOKE: Recipe = CONTRASTIVE_SMOKE | SHORT_ADVCL | {"train_attack_steps": 1}
+ADVCL_QUICK: Recipe = CONTRASTIVE_QUICK | SHORT_ADVCL | {"train_attack_steps": 3}
+ADVCL_PAPER: Recipe = CONTRASTIVE_PAPER | {"variant": "advcl"}
+
+INFERIOR_POSITIVES: Recipe = {"alpha_schedule": "linear"}
+HARD_NEGATIVES: Recipe = {"tau": 0.1, "beta": 1}
+NO_INFERIOR_POSITIVES: dict[str, Value] = {"alpha_schedule": "none"}
+NO_HARD_NEGATIVES: dict[str, Value] = {"tau": 0, "beta": 0}
+PLAIN_ADVCL = Arm(AdvCL, NO_INFERIOR_POSITIVES | NO_HARD_NEGATIVES | {"gamma": 1, "alpha_min": 0.2})
+"""It has no use for `alpha_min`, which is pinned so that it is not tuned over that."""
+
+
+def cifar_scale(settings: Recipe, arms: Mapping[str, Mapping[str, Value]] | None = None) -> Scale:
+    return Scale(data="cifar10", seeds=2, trials=5, confirm_seeds=5, settings=settings, arms=arms or {})

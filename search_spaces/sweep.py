@@ -17,16 +17,23 @@ Setting: TypeAlias = "Value | Sequence[Value] | BaseDistribution"
 
 
 @dataclass(frozen=True)
-class Baseline:
-    """An arm to beat: a method with some values pinned. `name` defaults to the method's."""
+class Arm:
+    """A method with some values pinned: a baseline, or one of several on the axis. `name` defaults to the method's."""
 
     method: type[Method]
     pins: Mapping[str, Value] = field(default_factory=dict)
     name: str = ""
 
-    @property
-    def arm(self) -> str:
-        return self.name or self.method.name
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", self.name or self.method.name)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Parameters that only the grid cells with the values `where` have. TPE fits them in each such cell."""
+
+    where: Mapping[str, Value]
+    space: Mapping[str, Setting]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,19 +45,24 @@ class Scale:
     trials: int = 2
     confirm_seeds: int = 3
     settings: Mapping[str, Setting] = field(default_factory=dict)
+    arms: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    """Values for single arms, by name. They override `settings`, and unlike pins they yield to `--set`."""
+    fit_budget: int = 8
+    """How many times `trials` configurations an arm with fitted parameters gets."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
     question: str
-    method: type[Method] | Sequence[type[Method]]
+    method: type[Method] | Sequence[type[Method] | Arm]
     """Several methods make `method` an axis."""
     axis: Mapping[str, Setting] = field(default_factory=dict)
     nuisance: Mapping[str, Setting] = field(default_factory=dict)
-    baselines: Sequence[type[Method] | Baseline] = ()
+    baselines: Sequence[type[Method] | Arm] = ()
+    fit: Fit | None = None
     objective: str = "robust_accuracy"
     scales: Mapping[str, Scale] = field(default_factory=lambda: {"quick": Scale()})
 
     @property
-    def methods(self) -> list[type[Method]]:
+    def members(self) -> list[type[Method] | Arm]:
         return list(self.method) if isinstance(self.method, Sequence) else [self.method]

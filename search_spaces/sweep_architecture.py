@@ -6,7 +6,7 @@ python -m study.launch sweep_architecture
 from optuna.distributions import FloatDistribution
 
 from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import AVAE
 
 BOTH = [False, True]
@@ -18,8 +18,8 @@ sweep_architecture = Sweep(
     axis={"decoder": ["200", "200x200"], "batch_norm": BOTH},
     nuisance={"lr": FloatDistribution(1e-3, 4e-3, log=True)},
     baselines=[
-        Baseline(AVAE, {"decoder": DEEPEST, "batch_norm": False}, name="published"),
-        Baseline(AVAE, {"decoder": DEEPEST, "batch_norm": True}, name="published_batch_norm"),
+        Arm(AVAE, {"decoder": DEEPEST, "batch_norm": False}, name="published"),
+        Arm(AVAE, {"decoder": DEEPEST, "batch_norm": True}, name="published_batch_norm"),
     ],
     objective="robust_accuracy",
     scales={

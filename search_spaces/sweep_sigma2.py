@@ -9,7 +9,7 @@ ELBO!", on full MNIST.
 from optuna.distributions import FloatDistribution
 
 from search_spaces.recipes import DEEP_PAPER, DEEP_QUICK, DEEP_SMOKE, SIGMA2_GRID
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import VAE
 
 sweep_sigma2 = Sweep(
@@ -17,7 +17,7 @@ sweep_sigma2 = Sweep(
     method=VAE,
     axis={"sigma2": SIGMA2_GRID},
     nuisance={"lr": FloatDistribution(1e-3, 4e-3, log=True)},
-    baselines=[Baseline(VAE, {"learn_sigma2": True, "sigma2": 1}, name="learned")],
+    baselines=[Arm(VAE, {"learn_sigma2": True, "sigma2": 1}, name="learned")],
     objective="elbo",
     scales={
         "smoke": Scale(seeds=1, trials=1, settings=DEEP_SMOKE | {"sigma2": [1, 30]}),

@@ -7,7 +7,7 @@ python -m study.launch sweep_sigma2_init --set preprocessing=plain --name init_p
 from optuna.distributions import FloatDistribution
 
 from search_spaces.recipes import DEEP_PAPER, DEEP_QUICK, DEEP_SMOKE, Recipe
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import VAE
 
 LEARNED: Recipe = {"learn_sigma2": True}
@@ -17,7 +17,7 @@ sweep_sigma2_init = Sweep(
     method=VAE,
     axis={"sigma2": [0.1, 1, 10, 30], "kl_warmup": [0, 10]},
     nuisance={"lr": FloatDistribution(1e-3, 4e-3, log=True)},
-    baselines=[Baseline(VAE, {"learn_sigma2": False, "sigma2": 1, "kl_warmup": 0}, name="fixed")],
+    baselines=[Arm(VAE, {"learn_sigma2": False, "sigma2": 1, "kl_warmup": 0}, name="fixed")],
     objective="elbo",
     scales={
         "smoke": Scale(seeds=1, trials=1, settings=DEEP_SMOKE | LEARNED | {"sigma2": [10], "kl_warmup": [0, 1]}),

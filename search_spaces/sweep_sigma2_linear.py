@@ -8,7 +8,7 @@ Expect each analytic arm's `train/elbo` to meet its `train/exact_elbo`, and its 
 from optuna.distributions import FloatDistribution
 
 from search_spaces.recipes import LOGIT_PAPER, LOGIT_QUICK, LOGIT_SMOKE, SIGMA2_GRID
-from search_spaces.sweep import Baseline, Scale, Sweep
+from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import LinearVAE
 
 LEARNED = {"learn_sigma2": True, "sigma2": 1}
@@ -19,8 +19,8 @@ sweep_sigma2_linear = Sweep(
     axis={"sigma2": SIGMA2_GRID},
     nuisance={"lr": FloatDistribution(0.01, 0.04, log=True)},
     baselines=[
-        Baseline(LinearVAE, LEARNED, name="learned"),
-        Baseline(LinearVAE, LEARNED | {"sampled_elbo": True}, name="learned_sampled"),
+        Arm(LinearVAE, LEARNED, name="learned"),
+        Arm(LinearVAE, LEARNED | {"sampled_elbo": True}, name="learned_sampled"),
     ],
     objective="elbo",
     scales={

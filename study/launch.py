@@ -18,7 +18,10 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @click.command()
 @click.argument("sweep", required=False)
 @click.option("--scale", envvar="STUDY_SCALE", default="quick", help="smoke, quick or paper: $STUDY_SCALE, else quick.")
-@click.option("--data", help="digits, mnist, fashion-mnist, their color- forms, cifar10, cifar100 or celeba.")
+@click.option(
+    "--data",
+    help="A named set (digits, mnist, cifar10, ...), or the path of class folders or Parquet.",
+)
 @click.option(
     "--set",
     "settings",

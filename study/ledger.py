@@ -27,6 +27,8 @@ class Configuration:
     """Its axis and nuisance values, after a baseline's name. Unique in a study."""
     arm: str
     method: str
+    alias: str
+    """The name of the method with its pins, such as `advcl_ip`."""
     params: Params
     baseline: bool
     sampled: bool
@@ -35,7 +37,7 @@ class Configuration:
     @property
     def values(self) -> Params:
         """Its parameters and its method, which can be an axis too."""
-        return {"method": self.method, **self.params}
+        return {"method": self.alias, **self.params}
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ class Mirror:
             for key, value in point.metrics.items()
         ]
         configuration = record.slot.configuration
-        params = {} if before else configuration.values | {"seed": record.slot.seed}
+        params = {} if before else configuration.params | {"method": configuration.method, "seed": record.slot.seed}
         tags = self._tags(record) | {"points": str(wanted.points), "attempts": str(wanted.attempts)}
         if record.error or record.attempts > 1:
             tags["error"] = (record.error or "")[-5000:]

@@ -30,6 +30,9 @@ def outline(schedule: Schedule, machine: Machine) -> str:
         "baselines": plan.definition["baselines"],
         "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
     }
+    if plan.sweep.fit and plan.fitted:
+        budget = f"{plan.trials * plan.fit_budget} configurations to another arm's {plan.trials}"
+        lines["fitted"] = f"{label(varied(plan.fitted))} where {label(plan.sweep.fit.where)}, with {budget}"
     if plan.eigenvalues:
         shares = ", ".join(f"{percent:.0f}% at {point}" for point, percent in _predictions(plan).items())
         lines["collapse"] = f"linear theory predicts {shares}"

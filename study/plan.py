@@ -8,9 +8,9 @@ from functools import cached_property
 from hashlib import sha256
 from types import ModuleType
 
-from search_spaces import Baseline, Sweep
+from search_spaces import Arm, Sweep
 from study.ledger import Configuration
-from study.space import Space, label, spell, varied
+from study.space import Space, grid_size, has_range, label, spell, varied
 from trainables.config import Params
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
@@ -23,11 +23,16 @@ class Plan:
     sweep: Sweep
     scale: str
     data: Data
+    arms: list[Arm]
+    """The methods on the axis, with their pins."""
     axis: Space
     """Has the key `method` when the sweep compares several."""
     nuisance: Space
+    fitted: Space
+    """What TPE fits in the cells that the sweep's `fit` names."""
+    fit_budget: int
     fixed: Params
-    baselines: list[Baseline]
+    baselines: list[Arm]
     seeds: int
     trials: int
     confirm_seeds: int
@@ -38,7 +43,7 @@ class Plan:
 
     @cached_property
     def methods(self) -> dict[str, type[Method]]:
-        return {method.name: method for method in (*self.sweep.methods, *(b.method for b in self.baselines))}
+        return {arm.method.name: arm.method for arm in (*self.arms, *self.baselines)}
 
     @property
     def user_modules(self) -> list[ModuleType]:
@@ -46,43 +51,63 @@ class Plan:
         classes = [c for method in self.methods.values() for c in method.__mro__ if issubclass(c, Method)]
         return [sys.modules[name] for name in sorted({c.__module__ for c in classes if not c.is_built_in()})]
 
-    def nuisance_of(self, baseline: Baseline | None) -> Space:
+    def nuisance_of(self, baseline: Arm | None) -> Space:
         """The nuisance parameters that apply to a baseline, or to any axis arm."""
-        arms = [baseline] if baseline else map(Baseline, self.sweep.methods)
+        arms = [baseline] if baseline else self.arms
         free = {key for arm in arms for key in arm.method.parameters_by_name() if key not in arm.pins}
         return {key: choice for key, choice in self.nuisance.items() if key in free}
 
-    def axis_of(self, baseline: Baseline) -> list[str]:
+    def axis_of(self, baseline: Arm) -> list[str]:
         """Axis parameters that a baseline has and does not pin. It is tuned over them too, or it would start behind."""
         return [key for key in self.axis if key in baseline.method.parameters_by_name() and key not in baseline.pins]
 
-    def configuration(self, point: Params, baseline: Baseline | None = None, sampled: bool = False) -> Configuration:
+    def fits(self, cell: Params) -> bool:
+        """Whether the arm at these axis values has fitted parameters."""
+        where = self.sweep.fit.where if self.sweep.fit and self.fitted else None
+        return where is not None and all(spell(cell[key]) == spell(value) for key, value in where.items())
+
+    def configuration(self, point: Params, baseline: Arm | None = None, sampled: bool = False) -> Configuration:
         """The configuration at these axis and nuisance values, of which it takes those that apply."""
-        arm = baseline or Baseline(self.methods[str(point.get("method", self.sweep.methods[0].name))])
+        arm = baseline or next(arm for arm in self.arms if arm.name == point.get("method", arm.name))
         on_axis = {key: point[key] for key in (self.axis_of(baseline) if baseline else self.axis)}
-        tuned = {key: point[key] for key in self.nuisance_of(arm)}
-        name = f"{baseline.arm if baseline else ''} {label(on_axis | tuned)}".strip()
+        fitted = self.fitted if not baseline and self.fits(point) else {}
+        tuned = {key: point[key] for key in self.nuisance_of(arm) | fitted}
+        name = f"{baseline.name if baseline else ''} {label(on_axis | tuned)}".strip()
         params = self._with_defaults(arm.method, {**on_axis, **tuned, **arm.pins})
-        arm_name = baseline.arm if baseline else name if sampled else label(on_axis)
-        return Configuration(name, arm_name, arm.method.name, params, baseline=baseline is not None, sampled=sampled)
+        arm_name = baseline.name if baseline else name if sampled and not fitted else label(on_axis)
+        return Configuration(name, arm_name, arm.method.name, arm.name, params, baseline is not None, sampled)
+
+    @property
+    def most_search_trials(self) -> int:
+        """What this launch alone can ask for, counted without listing it."""
+        if has_range(self.axis):
+            return (1 + len(self.baselines)) * self.trials * self.seeds
+        cells = grid_size(self.axis) + sum(
+            grid_size({k: self.axis[k] for k in self.axis_of(b)}) for b in self.baselines
+        )
+        per_cell = self.trials if has_range(self.nuisance) else min(self.trials, grid_size(self.nuisance))
+        where = self.sweep.fit.where if self.sweep.fit and self.fitted else None
+        fits = grid_size({key: c for key, c in self.axis.items() if key not in where}) if where is not None else 0
+        return ((cells - fits) * per_cell + fits * self.trials * self.fit_budget) * self.seeds
 
     @cached_property
     def definition(self) -> dict[str, str]:
         """All that must stay the same for a launch to extend a study, in words that a refusal can show."""
         definition = {
-            "method": ", ".join(method.name for method in self.sweep.methods),
+            "method": ", ".join(arm.name for arm in self.arms),
             "axis": ", ".join(self.axis),
             "objective": self.sweep.objective,
             "scale": self.scale,
             "data": self.data.name,
             "data fingerprint": self.data.fingerprint(),
-            "baselines": ", ".join(b.arm for b in self.baselines) or "none",
+            "baselines": ", ".join(b.name for b in self.baselines) or "none",
         }
         for baseline in self.baselines:
-            definition[f"baseline {baseline.arm}"] = f"{baseline.method.name} {label(baseline.pins)}".strip()
+            definition[f"baseline {baseline.name}"] = f"{baseline.method.name} {label(baseline.pins)}".strip()
+        definition |= {f"arm {arm.name}": f"{arm.method.name} {label(arm.pins)}" for arm in self.arms if arm.pins}
         if self.user_modules:
             definition["source of the method"] = _source_digest(self.user_modules)
-        return definition | self.constants | varied(self.nuisance)
+        return definition | self.constants | varied(self.nuisance | self.fitted)
 
     @property
     def constants(self) -> dict[str, str]:
@@ -90,7 +115,7 @@ class Plan:
         by_key: dict[str, dict[str, str]] = {}
         for name, method in self.methods.items():
             for key, value in self._with_defaults(method, {}).items():
-                if key not in self.axis and key not in self.nuisance:
+                if key not in self.axis | self.nuisance | self.fitted:
                     by_key.setdefault(key, {})[name] = spell(value)
         return {
             key: values.popitem()[1] if len(set(values.values())) == 1 else ",".join(map(":".join, values.items()))

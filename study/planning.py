@@ -6,18 +6,19 @@ from typing import Any
 
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from search_spaces import Baseline, Sweep
+from search_spaces import Arm, Sweep
 from search_spaces.sweep import Setting
 from study import settings
+from study.inputs import load_inputs
 from study.plan import Plan
 from study.results import COLUMNS
-from study.space import Space, grid_size, has_range, listed_values, points
-from study.warm_start import read_warm_start
+from study.space import Space, contains, grid_size, has_range, label, listed_values, points
+from study.warm_start import WarmStart, read_warm_start
 from trainables.config import SCORING, SIZES, Params
-from trainables.data.named import load_data
 from trainables.errors import BadInput, unknown
 from trainables.method import Method
 from trainables.methods.autoencoder import Autoencoder
+from trainables.methods.contrastive import Contrastive
 
 OBJECTIVES = ("robust_accuracy", "clean_accuracy", "elbo")
 FLAGS = ("seeds", "trials", "confirm_seeds", "data", "scale")
@@ -37,7 +38,7 @@ def make_plan(
     confirm_seeds: int | None = None,
     name: str | None = None,
 ) -> Plan:
-    """`None` takes the scale's own value. Raises `BadInput`; the data, being slowest, is loaded last."""
+    """`None` takes the scale's own value. Raises `BadInput`."""
     if scale not in sweep.scales:
         raise unknown("scale", scale, sweep.scales)
     preset = sweep.scales[scale]
@@ -45,27 +46,22 @@ def make_plan(
     for flag in FLAGS:
         if flag in asked:
             raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
-    declared = [_checked_baseline(baseline) for baseline in sweep.baselines]
-    chosen = _choose("baseline", asked.pop("baselines", None), [baseline.arm for baseline in declared], "none")
-    baselines = [baseline for baseline in declared if baseline.arm in chosen]
-    methods = [*sweep.methods, *(baseline.method for baseline in baselines)]
+    arms, declared = ([_checked_arm(arm) for arm in given] for given in (sweep.members, sweep.baselines))
+    chosen = _choose("baseline", asked.pop("baselines", None), [baseline.name for baseline in declared], "none")
+    baselines = [baseline for baseline in declared if baseline.name in chosen]
+    methods = [arm.method for arm in (*arms, *baselines)]
     _check_objective(sweep.objective, methods)
 
     axis: Space = {}
-    if len(sweep.methods) > 1:
-        names = [method.name for method in sweep.methods]
-        axis["method"] = CategoricalDistribution(_choose("method", asked.pop("method", None), names))
-    checked_in = {**sweep.nuisance, **sweep.axis, **preset.settings}
+    if len(arms) > 1:
+        axis["method"] = CategoricalDistribution(_choose("method", asked.pop("method", None), [a.name for a in arms]))
+    to_fit = sweep.fit.space if sweep.fit else {}
     own = _space(asked, methods)
-    space = _space(checked_in, [*sweep.methods, *(baseline.method for baseline in declared)]) | own
-    for key in SCORING:
-        if key in sweep.axis or (key in space and not space[key].single()):
-            raise BadInput(f"{key} defines the score, so it takes one value; give each value its own --name")
-    for method in sweep.methods:
-        _space({key: space[key] for key in sweep.axis}, [method])  # every method on the axis must have its keys
-    axis |= {key: space.pop(key) for key in sweep.axis}
-    if not axis:
-        raise BadInput("the sweep has no axis; give it one, such as axis={'rho': [0.9, 0.99]}, or several methods")
+    checked_in = {**sweep.nuisance, **to_fit, **sweep.axis, **preset.settings}
+    space = _space(checked_in, [arm.method for arm in (*arms, *declared)]) | own
+    axis |= _take_axis(space, sweep, arms)
+    fitted = {key: space.pop(key) for key in to_fit if not space[key].single()}
+    _check_fit(sweep, axis, fitted)
 
     init = listed_values(space.pop("init"))[0] if "init" in space else "none"
     warm_start = None if init == "none" else read_warm_start(init, own | axis)
@@ -73,37 +69,73 @@ def make_plan(
     nuisance = {key: space[key] for key in sorted(space) if not space[key].single() and key not in inherited}
     fixed: Params = {key: listed_values(choice)[0] for key, choice in space.items() if choice.single()} | inherited
 
-    seeds = seeds or preset.seeds
-    trials = trials or max(preset.trials, grid_size(nuisance))  # by default every listed value is tried
-    points_per_arm = trials if has_range(axis | nuisance) else min(trials, grid_size(nuisance))
-    size = ((1 if has_range(axis) else grid_size(axis)) + len(baselines)) * points_per_arm * seeds
-    if size > MAX_TRIALS:
-        raise BadInput(f"that is {size:,} trials and the limit is {MAX_TRIALS:,}; lower --trials or --seeds")
-
     # Every arm is scored alike, whatever defaults its own config has.
     defaults = {key: field.default for m in reversed(methods) for key, field in m.parameters_by_name().items()}
     scoring: dict[str, Any] = {key: fixed.get(key, defaults[key]) for key in SCORING if key in defaults}
-    loaded = load_data((data or preset.data).strip().lower(), {key: scoring[key] for key in SIZES}, required=asked)
+    if scoring.get("protocol", "probe") != "probe" and (
+        unable := [m for m in methods if not issubclass(m, Contrastive)]
+    ):
+        raise BadInput(
+            f"protocol={scoring['protocol']} is for contrastive methods, so {unable[0].name} would not compare"
+        )
+    loaded, named = load_inputs(
+        preset.data if data is None else data, {key: scoring[key] for key in SIZES}, asked, fixed
+    )
     if warm_start and warm_start.shape != loaded.shape:
         raise BadInput(f"init={init} is for images of shape {warm_start.shape}, and {loaded.name} has {loaded.shape}")
+
+    def with_own_values(arm: Arm) -> Arm:
+        values = {key: v for key, v in preset.arms.get(arm.name, {}).items() if key not in own | axis | inherited}
+        return _checked_arm(replace(arm, pins={**values, **arm.pins}))
+
     qualifiers = [part for part, usual in ((scale, "quick"), (loaded.name, preset.data)) if part != usual]
     plan = Plan(
         name="-".join([sweep_name, *qualifiers]) if name is None else name,
         sweep=sweep,
         scale=scale,
         data=loaded,
+        arms=list(map(with_own_values, arms)),
         axis=axis,
         nuisance=nuisance,
-        fixed=fixed | scoring | loaded.sizes,
-        baselines=baselines,
-        seeds=seeds,
-        trials=trials,
+        fitted=fitted,
+        fit_budget=preset.fit_budget,
+        fixed=fixed | scoring | loaded.sizes | named,
+        baselines=list(map(with_own_values, baselines)),
+        seeds=seeds or preset.seeds,
+        trials=trials or max(preset.trials, grid_size(nuisance)),  # by default every listed value is tried
         confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
         confirm_all=sweep_name.startswith("compare_"),
         init=warm_start.content if warm_start else None,
     )
-    _check_against_data(plan)
+    if (size := plan.most_search_trials) > MAX_TRIALS:
+        raise BadInput(f"that is {size:,} trials and the limit is {MAX_TRIALS:,}; lower --trials or --seeds")
+    _check_configurations(plan, warm_start)
     return plan
+
+
+def _take_axis(space: Space, sweep: Sweep, arms: list[Arm]) -> Space:
+    for key in (*SCORING, *settings.PATHS):
+        if key in sweep.axis or (key in space and not space[key].single()):
+            why = "defines the score" if key in SCORING else "names a file"
+            raise BadInput(f"{key} {why}, so it takes one value; give each value its own --name")
+    for arm in arms:
+        _space({key: space[key] for key in sweep.axis}, [arm.method])  # every method on the axis must have its keys
+        if pinned := arm.pins.keys() & sweep.axis.keys():
+            raise BadInput(f"{arm.name} is on the axis, so it may not pin {pinned.pop()}")
+    if len(arms) < 2 and not sweep.axis:
+        raise BadInput("the sweep has no axis; give it one, such as axis={'rho': [0.9, 0.99]}, or several methods")
+    return {key: space.pop(key) for key in sweep.axis}
+
+
+def _check_fit(sweep: Sweep, axis: Space, fitted: Space) -> None:
+    if not (sweep.fit and fitted):
+        return
+    if strangers := [key for key in sweep.fit.where if key not in axis]:
+        raise unknown("axis key", strangers[0], axis)
+    if has_range(axis) and contains({key: axis[key] for key in sweep.fit.where}, sweep.fit.where):
+        raise BadInput(
+            f"{label(sweep.fit.where)} is fitted in each cell of a grid; list the axis values, or leave it out"
+        )
 
 
 def _choose(kind: str, typed: str | None, names: list[str], *also_valid: str) -> list[str]:
@@ -131,12 +163,11 @@ def _space(given: Mapping[str, Setting], methods: Sequence[type[Method]]) -> Spa
     return {key: settings.distribution(c[key], setting) for key, setting in given.items() for c in configs if key in c}
 
 
-def _checked_baseline(given: type[Method] | Baseline) -> Baseline:
-    baseline = given if isinstance(given, Baseline) else Baseline(given)
-    if shared := set(baseline.pins) & {*SCORING, "init"}:
-        raise BadInput(f"the baseline {baseline.arm} may not pin {shared.pop()}, which is one for the whole study")
-    pins = {key: listed_values(choice)[0] for key, choice in _space(baseline.pins, [baseline.method]).items()}
-    return replace(baseline, pins=pins)
+def _checked_arm(given: type[Method] | Arm) -> Arm:
+    arm = given if isinstance(given, Arm) else Arm(given)
+    if shared := set(arm.pins) & {*SCORING, *settings.PATHS}:
+        raise BadInput(f"the arm {arm.name} may not pin {shared.pop()}, which is one for the whole study")
+    return replace(arm, pins={key: listed_values(choice)[0] for key, choice in _space(arm.pins, [arm.method]).items()})
 
 
 def _check_objective(objective: str, methods: list[type[Method]]) -> None:
@@ -147,9 +178,9 @@ def _check_objective(objective: str, methods: list[type[Method]]) -> None:
             raise BadInput(f"{method.name} has no ELBO to rank by; the nearest valid objective is clean_accuracy")
 
 
-def _check_against_data(plan: Plan) -> None:
+def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
     """On a spread of the plan's configurations, and on the largest."""
-    space = plan.axis | plan.nuisance
+    space = plan.axis | plan.nuisance | plan.fitted
     largest: Params = {
         key: choice.high if isinstance(choice, FloatDistribution | IntDistribution) else listed_values(choice)[-1]
         for key, choice in space.items()
@@ -159,3 +190,5 @@ def _check_against_data(plan: Plan) -> None:
             configuration = plan.configuration(point, baseline)
             method = plan.methods[configuration.method]
             method.check(method.Config(**configuration.params), plan.data)
+            if warm_start:
+                warm_start.check(configuration)

@@ -63,11 +63,13 @@ class Sampler:
                 if score is None:
                     self.untold[configuration.name].append((study, number))
 
-    def propose(self, space: Space) -> Configuration:
-        """A configuration of `space` that the study does not have yet."""
+    def propose(self, space: Space, budget: int) -> Configuration:
+        """A configuration of `space` that the study does not have yet. At most half of `budget` is drawn blind."""
         study = self.studies[self._name(space)]
         # Seeded by position: one fixed seed would replay its first points after every restart.
-        study.sampler = optuna.samplers.TPESampler(seed=len(self.configurations))
+        study.sampler = optuna.samplers.TPESampler(
+            seed=len(self.configurations), n_startup_trials=min(10, max(2, budget // 2))
+        )
         trial = study.ask(space)
         configuration = self.plan.configuration(trial.params, sampled=True)
         if configuration.name in self.configurations:
@@ -107,9 +109,9 @@ class Sampler:
         if grid := [c for c in arms if not c.sampled]:
             searches.append(Search(plan.name, _tried(plan.axis, grid) | plan.nuisance_of(None), grid))
         for baseline in plan.baselines:
-            members = [c for c in known if c.baseline and c.arm == baseline.arm]
+            members = [c for c in known if c.baseline and c.arm == baseline.name]
             space = _tried(plan.axis_of(baseline), members) | plan.nuisance_of(baseline)
-            searches.append(Search(f"{plan.name} {baseline.arm}", space, members))
+            searches.append(Search(f"{plan.name} {baseline.name}", space, members))
         return searches
 
 

@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from optuna.distributions import distribution_to_json, json_to_distribution
+from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
 
 from study.analysis.ranking import finalists, standings
 from study.ledger import Configuration, Ledger, Record, Slot
 from study.plan import Plan
 from study.results import row
 from study.sampler import Sampler
-from study.space import Space, contains, grid_size, has_range, points
+from study.space import Space, contains, grid_size, has_range, label, points, varied
 
 ROUND_SEEDS = 10_000
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
@@ -46,7 +46,9 @@ class Schedule:
 
         self.configurations = {c.name: c for c in self._listed_configurations(requests)} | ledger.configurations
         self.ranges = self._ranges(requests)
-        self.proposals = deque(space for space, count in self.ranges for _ in range(self._shortfall(space, count)))
+        self.proposals = deque(
+            (space, count) for space, count in self.ranges for _ in range(self._shortfall(space, count))
+        )
         self.search_trials = (len(self.configurations) + len(self.proposals)) * self.seeds
         self.waiting = deque(self._missing(self._search_slots(self.configurations.values())))
         self.running: set[int] = set()
@@ -63,7 +65,9 @@ class Schedule:
 
     @property
     def confirm_trials(self) -> int:
-        arms = len({c.arm for c in self.configurations.values() if not c.baseline}) + len(self.proposals)
+        known = {c.arm for c in self.configurations.values() if not c.baseline}
+        ahead = [{key: space[key] for key in self.plan.axis} for space, _ in self.proposals]
+        arms = len(known | {label(varied(axis)) for axis in ahead if not has_range(axis)}) + sum(map(has_range, ahead))
         return ((arms if self.plan.confirm_all else min(arms, 2)) + len(self.plan.baselines)) * self.confirm_seeds
 
     def ready(self) -> bool:
@@ -78,7 +82,7 @@ class Schedule:
 
     def take(self) -> Record:
         if not self.waiting:
-            self.waiting.extend(self._search_slots([self.sampler.propose(self.proposals.popleft())]))
+            self.waiting.extend(self._search_slots([self.sampler.propose(*self.proposals.popleft())]))
         record = self.ledger.start(self.waiting.popleft())
         self.running.add(record.trial)
         return record
@@ -105,7 +109,7 @@ class Schedule:
                 wanted = points(plan.nuisance | axis, budget)
             else:
                 wanted = [cell | point for cell in points(axis, grid_size(axis)) for point in nuisance_points]
-                yield from map(plan.configuration, wanted)
+                yield from (plan.configuration(point) for point in wanted if not plan.fits(point))
             yield from (plan.configuration(point, baseline) for baseline in plan.baselines for point in wanted)
 
     def _ranges(self, requests: list[Request]) -> list[tuple[Space, int]]:
@@ -114,6 +118,11 @@ class Schedule:
         for request in sorted(requests, key=lambda request: request.trials):
             if has_range(request.axis):
                 ranges[str(request.axis)] = request.axis | self.plan.nuisance_of(None), request.trials
+                continue
+            for cell in filter(self.plan.fits, points(request.axis, grid_size(request.axis))):
+                space: Space = {key: CategoricalDistribution([value]) for key, value in cell.items()}
+                space |= self.plan.nuisance_of(None) | self.plan.fitted
+                ranges[label(cell)] = space, request.trials * self.plan.fit_budget
         return list(ranges.values())
 
     def _shortfall(self, space: Space, count: int) -> int:

@@ -15,9 +15,9 @@ from trainables.config import Value, check, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-PATH = "init"
-"""The one key whose value is a file's name, and so is taken letter for letter."""
-GREEK = {"ρ": "rho", "σ2": "sigma2"}
+PATHS = ("init", "pretrain_data", "pseudo_labels")
+"""Keys whose value can be a file's name, and so is taken letter for letter."""
+GREEK = {"ρ": "rho", "σ2": "sigma2", "γ": "gamma", "τ": "tau", "β": "beta"}
 
 
 def split_settings(typed: Iterable[str]) -> dict[str, str]:
@@ -29,8 +29,8 @@ def split_settings(typed: Iterable[str]) -> dict[str, str]:
         key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
-        key = GREEK.get(key, key).lower().replace("-", "_")
-        if key == PATH:
+        key = GREEK.get(key, key).replace("α", "alpha").lower().replace("-", "_")
+        if key in PATHS:
             settings[key] = [text.partition("=")[2].strip()]
             continue
         values = settings.setdefault(key, [])
@@ -51,7 +51,7 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
         return _range(parameter, str(setting.low), str(setting.high), setting.log)
     if isinstance(setting, CategoricalDistribution):
         return _listed(parameter, setting.choices)
-    if not isinstance(setting, str) or parameter.name == PATH:
+    if not isinstance(setting, str) or parameter.name in PATHS:
         return _listed(parameter, setting if isinstance(setting, list | tuple | range) else [setting])
     if ":" not in setting or kind(parameter) == "str":
         return _listed(parameter, split_list(setting))

@@ -1,8 +1,10 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from trainables.data.named import load_data
 
+torch.set_num_threads(1)  # as in a worker
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -42,9 +42,13 @@ def final_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: i
 
 
 def start_from(method: Method, content: bytes) -> None:
-    """Take a finished trial's networks and σ², but keep this method's own ρ."""
+    """Take a finished trial's networks and σ², but keep this method's own ρ and classifier."""
     saved = from_bytes(content)[0]
-    shared = {name: saved[f"method/{name}"] for name in method.state_dict() if name != "rho"}
+    shared = {
+        name: saved[f"method/{name}"]
+        for name in method.state_dict()
+        if name.partition(".")[0] not in ("rho", "finetuning")
+    }
     method.load_state_dict(shared, strict=False)
 
 

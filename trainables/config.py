@@ -15,7 +15,7 @@ Widths = NewType("Widths", str)
 
 MAX_WIDTH = 16_384
 SIZES = ("train_size", "val_size", "test_size")
-SCORING = ("eps", "attack_steps", "preprocessing", "drift_steps", *SIZES)
+SCORING = ("eps", "attack_steps", "attack_reach", "protocol", "preprocessing", "drift_steps", *SIZES)
 """What defines the score. These have one value in a study, or arms would not be comparable."""
 
 Number = TypeVar("Number", int, float)
@@ -26,9 +26,9 @@ def bounded(default: Number, low: float, high: float = math.inf) -> Number:
     return field(default=default, metadata={"bounds": (low, high)})
 
 
-def one_of(*choices: str) -> str:
-    """A parameter that is one of `choices`, by default the first."""
-    return field(default=choices[0], metadata={"choices": choices})
+def one_of(*choices: str, default: str = "") -> str:
+    """A parameter that is one of `choices`, the first unless `default` names another."""
+    return field(default=default or choices[0], metadata={"choices": choices})
 
 
 def layer_widths(widths: str) -> list[int]:
@@ -60,9 +60,10 @@ def check(parameter: Field[Any], value: Any) -> None:
 @dataclass(frozen=True, kw_only=True)
 class Config:
     lr: float = bounded(1e-3, 1e-12)
-    """Adam's learning rate, or its peak."""
+    """The learning rate, or its peak."""
     lr_schedule: str = one_of("constant", "cosine")
-    """`cosine` rises over the first twentieth of the steps and then falls to 0."""
+    lr_warmup: float = bounded(0.05, 0, 0.5)
+    """The share of the steps over which a `cosine` schedule rises, before it falls to 0."""
     epochs: int = bounded(10, 1)
     batch_size: int = bounded(64, 2)
     """At least two, for batch norm. A smaller training split is one batch."""
@@ -75,6 +76,8 @@ class Config:
     """L∞ radius of the scoring attack, on pixels in 0..1."""
     attack_steps: int = bounded(20, 1)
     """PGD steps of the scoring attack."""
+    attack_reach: float = bounded(2.5, 1, 100)
+    """How many radii those steps add up to."""
 
     def __post_init__(self) -> None:
         for parameter in fields(self):

@@ -3,7 +3,6 @@
 import math
 import time
 from bisect import bisect_right
-from collections import defaultdict
 from itertools import accumulate
 
 import torch
@@ -15,13 +14,7 @@ from trainables.randomness import stream, stream_seed
 
 BLOW_UP = 1e4
 """A loss this many times a phase's first has diverged, though batch norm and clamps may keep it finite."""
-WARM_UP = 0.05
-COUNTERS = ("steps", "seconds", "loss_limit", "epoch_sums")
-
-
-def cosine(progress: float) -> float:
-    """The share of the peak rate at `progress` in 0..1."""
-    return min(progress / WARM_UP, 1) * (1 + math.cos(math.pi * max(progress - WARM_UP, 0) / (1 - WARM_UP))) / 2
+COUNTERS = ("steps", "epoch", "seconds", "loss_limit", "epoch_sums")
 
 
 class Loop:
@@ -33,37 +26,34 @@ class Loop:
         self.method.prepare(data)
         self.seed = seed
         self.precision = precision
-        self.train_size = len(data.train)
-        self.batch_size = min(method.config.batch_size, self.train_size)
-        self.steps_per_epoch = math.ceil(self.train_size / self.batch_size)
-        self.phase_starts = [epochs * self.steps_per_epoch for epochs in accumulate(method.phases(), initial=0)]
+        phases = method.phases()
+        self.sizes = [method.epoch_size(phase) for phase in range(len(phases))]
+        lengths = (epochs * self._steps_per_epoch(phase) for phase, epochs in enumerate(phases))
+        self.phase_starts = list(accumulate(lengths, initial=0))
         self.total_steps = self.phase_starts[-1]
-        by_rate = defaultdict(list)
-        for name, parameter in method.named_parameters():
-            by_rate[method.learning_rate(name)].append(parameter)
-        groups = [{"params": parameters, "peak": rate} for rate, parameters in by_rate.items()]
-        self.optimizer = torch.optim.Adam(groups, betas=method.betas, fused=True)
         # The device's own generator, so that a user's dropout repeats too.
         on_gpu = self.device.type == "cuda"
         self.generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
 
         self.steps = 0
+        self.epoch = 0
+        """The number of finished epochs, in all phases."""
         self.seconds = 0.0
         self.loss_limit = math.inf
         self.epoch_sums: dict[str, float] = {}
-        self.batches = self._shuffle()
-
-    @property
-    def epoch(self) -> int:
-        """The number of finished epochs."""
-        return self.steps // self.steps_per_epoch
+        self.batches: Tensor | None = None
+        self._enter_phase_of(0)
 
     def step(self) -> dict[str, float] | None:
         """Take a step; if it ends an epoch, return the epoch's means. Raises `FloatingPointError` on divergence."""
         began = time.perf_counter()
         self._follow_schedule()
+        if self.batches is None:
+            self.batches = self._shuffle()
+        steps_per_epoch = len(self.batches)
+        position = (self.steps - self.phase_starts[self.method.phase]) % steps_per_epoch
         self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
-        batch = self.method.batch(self.batches[self.steps % self.steps_per_epoch], self.generator)
+        batch = self.method.batch(self.batches[position], self.generator)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
             terms = self.method.loss(batch)
         self._record({name: term.item() for name, term in terms.items()})
@@ -73,11 +63,11 @@ class Loop:
         self.steps += 1
         self.seconds += time.perf_counter() - began
 
-        if self.steps % self.steps_per_epoch:
+        if position + 1 < steps_per_epoch:
             return None
-        means = {f"train/{name}": total / self.steps_per_epoch for name, total in self.epoch_sums.items()}
-        self.epoch_sums = {}
-        self.batches = self._shuffle()
+        self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
+        means = {f"train/{name}": total / steps_per_epoch for name, total in self.epoch_sums.items()}
+        self.epoch, self.epoch_sums, self.batches = self.epoch + 1, {}, None
         return means
 
     def state(self) -> tuple[dict[str, Tensor], dict]:
@@ -88,34 +78,47 @@ class Loop:
         return tensors, {name: getattr(self, name) for name in COUNTERS}
 
     def restore(self, tensors: dict[str, Tensor], values: dict) -> None:
+        for name in COUNTERS:
+            setattr(self, name, values[name])
+        self._enter_phase_of(max(self.steps - 1, 0))
         weights, optimizer = {}, self.optimizer.state_dict()
+        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         for key, tensor in tensors.items():
             owner, *index, name = key.split("/")
             if owner == "method":
                 weights[name] = tensor
-            else:
-                optimizer["state"].setdefault(int(index[0]), {})[name] = tensor.clone()
+                continue
+            # Fused kernels walk a parameter and its moments in memory order, so they must be laid out alike.
+            parameter = parameters[int(index[0])]
+            moment = torch.empty_like(parameter if tensor.shape == parameter.shape else tensor, dtype=tensor.dtype)
+            optimizer["state"].setdefault(int(index[0]), {})[name] = moment.copy_(tensor)
         self.method.load_state_dict(weights)
         self.optimizer.load_state_dict(optimizer)
-        for name in COUNTERS:
-            setattr(self, name, values[name])
-        self.batches = self._shuffle()
+
+    def _steps_per_epoch(self, phase: int) -> int:
+        return math.ceil(self.sizes[phase] / self.method.config.batch_size)
+
+    def _enter_phase_of(self, step: int) -> None:
+        self.method.phase = bisect_right(self.phase_starts, step) - 1
+        self.optimizer = self.method.optimizer()
+        self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
 
     def _follow_schedule(self) -> None:
-        phase = bisect_right(self.phase_starts, self.steps) - 1
-        start, end = self.phase_starts[phase : phase + 2]
-        if self.steps == start:
-            self.optimizer.state.clear()
+        if self.steps in self.phase_starts:
+            self._enter_phase_of(self.steps)
+            self.method.begin_phase(self.seed)
             self.loss_limit = math.inf
-        self.method.phase, self.method.epoch = phase, (self.steps - start) / self.steps_per_epoch
-        share = cosine((self.steps - start + 0.5) / (end - start)) if self.method.config.lr_schedule == "cosine" else 1
-        for group in self.optimizer.param_groups:
-            group["lr"] = share * group["peak"]
+        start, end = self.phase_starts[self.method.phase : self.method.phase + 2]
+        self.method.epoch = (self.steps - start) / self._steps_per_epoch(self.method.phase)
+        share = self.method.rate_share((self.steps - start + 0.5) / (end - start))
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = share * peak
 
     def _shuffle(self) -> Tensor:
         """This epoch's rows, `[steps, batch]`. The last batch is filled from the first, so all have one shape."""
-        order = torch.randperm(self.train_size, generator=stream("cpu", self.seed, "order", self.epoch))
-        return order.repeat(2)[: self.steps_per_epoch * self.batch_size].view(-1, self.batch_size).to(self.device)
+        size, steps = self.sizes[self.method.phase], self._steps_per_epoch(self.method.phase)
+        order = torch.randperm(size, generator=stream("cpu", self.seed, "order", self.epoch))
+        return order.repeat(2)[: steps * min(self.method.config.batch_size, size)].view(steps, -1).to(self.device)
 
     def _record(self, terms: dict[str, float]) -> None:
         if not -math.inf < terms["loss"] < self.loss_limit:

@@ -1,15 +1,18 @@
 """What a way to train must provide."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.optim import Optimizer
 
 from trainables import config
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
+from trainables.optimizers import OPTIMIZERS, cosine
 from trainables.randomness import stream_seed
 
 Batch = dict[str, Tensor]
@@ -69,6 +72,27 @@ class Method(nn.Module):
         """For the parameter of this name."""
         return self.config.lr
 
+    def optimizer(self) -> Optimizer:
+        """For the current phase, at its peak rates."""
+        by_rate = defaultdict(list)
+        for name, parameter in self.named_parameters():
+            by_rate[self.learning_rate(name)].append(parameter)
+        return OPTIMIZERS["adam"]([{"params": group, "lr": rate} for rate, group in by_rate.items()], betas=self.betas)
+
+    def rate_share(self, progress: float) -> float:
+        """Of the peak rates, at `progress` in 0..1 through the current phase."""
+        return cosine(progress, self.config.lr_warmup) if self.config.lr_schedule == "cosine" else 1.0
+
+    def epoch_size(self, phase: int) -> int:
+        """The number of rows that `batch` can be asked for."""
+        return len(self.data.train)
+
+    def begin_phase(self, seed: int) -> None:
+        """Called before a phase's first step, and not again on a resume."""
+
+    def end_epoch(self, seed: int, last: bool) -> None:
+        """`last` marks the trial's final epoch."""
+
     def prepare(self, data: Data) -> None:
         """Called once before training, and again when a trial resumes."""
         self.data = data
@@ -84,6 +108,10 @@ class Method(nn.Module):
     def encode(self, x: Tensor) -> Tensor:
         """The `[n, features]` representation that probes read."""
         raise NotImplementedError
+
+    def trained_probe(self) -> tuple[Tensor, Tensor] | None:
+        """The weight and bias for the first task, if the method trains them itself."""
+        return None
 
     def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
         """The method's own metrics on these held-out splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""

@@ -21,7 +21,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "font.size": 11,
 }
-SYMBOLS = {"rho": "ρ", "sigma2": "σ²"}
+SYMBOLS = {"rho": "ρ", "sigma2": "σ²", "gamma": "γ", "tau": "τ", "beta": "β", "alpha_min": "α_min"}
 ACCURACY_PANELS = {
     "val/robust_accuracy": "validation robust accuracy",
     "val/clean_accuracy": "validation clean accuracy",
@@ -37,35 +37,36 @@ def axis_curves(arms: list[Standing], about: About) -> list[tuple[str, bytes]]:
     # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
     keys = about.axis if about.sampled else about.axis[:1]
     with matplotlib.rc_context(STYLE):
-        return [
+        figures = [
             (f"{name} against {key}", _figure(arms, about, key, metric, name))
             for key in keys
             for metric, name in panels.items()
         ]
+        if about.objective != "elbo":
+            figures.append(("robust against clean accuracy", _trade_off(arms, about)))
+    return figures
 
 
 def _figure(arms: list[Standing], about: About, key: str, metric: str, name: str) -> bytes:
     figure = Figure(figsize=(5.2, 4.0), layout="constrained")
     axes = figure.subplots()
-    on_axis = sorted(
-        (arm for arm in arms if not arm.baseline), key=lambda arm: [arm.rows[0][k] for k in (key, *about.axis)]
-    )
-    values = [arm.rows[0][key] for arm in on_axis]
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: [arm.at(k) for k in (key, *about.axis)])
+    values = [arm.at(key) for arm in on_axis]
     places = _places(axes, values, about.sampled)
     joined = not about.sampled and not isinstance(values[0], str | bool)
 
     lines = defaultdict(list)
     for arm in (arm for arm in on_axis if arm.values(metric)):
-        others = [f"{other}={_spell(arm.rows[0][other])}" for other in about.axis[1:] if not about.sampled]
+        others = [f"{other}={_spell(arm.at(other))}" for other in about.axis[1:] if not about.sampled]
         lines[" ".join(others) or "mean of seeds"].append(arm)
     for number, (label, line) in enumerate(lines.items()):
-        xs = [places[arm.rows[0][key]] for arm in line]
+        xs = [places[arm.at(key)] for arm in line]
         seeds = [(x, y) for x, arm in zip(xs, line, strict=True) for y in arm.values(metric)]
         axes.plot(*zip(*seeds, strict=True), ".", color=f"C{number}", alpha=0.4)
         axes.plot(
             xs, [fmean(arm.values(metric)) for arm in line], "o-" if joined else "o", color=f"C{number}", label=label
         )
-    if broken := [places[arm.rows[0][key]] for arm in on_axis if arm.complete != arm.rows]:
+    if broken := [places[arm.at(key)] for arm in on_axis if arm.complete != arm.rows]:
         at_the_foot = axes.get_xaxis_transform()
         axes.plot(broken, [0.02] * len(broken), "kx", transform=at_the_foot, label="diverged or failed")
     if metric == COLLAPSE and about.eigenvalues:
@@ -77,9 +78,36 @@ def _figure(arms: list[Standing], about: About, key: str, metric: str, name: str
             axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
 
     axes.set(xlabel=SYMBOLS.get(key, key), ylabel=name)
-    axes.set_title(f"{about.data}, {about.scale} scale", loc="left", fontsize="medium")
     if metric == COLLAPSE:
         axes.set_ylim(-3, 103)
+    return _finish(figure, about)
+
+
+def _trade_off(arms: list[Standing], about: About) -> bytes:
+    figure = Figure(figsize=(5.2, 4.0), layout="constrained")
+    axes = figure.subplots()
+    at = {arm.arm: (arm.mean("val/clean_accuracy"), arm.mean("val/robust_accuracy")) for arm in arms if arm.eligible}
+    on_axis = [arm for arm in arms if arm.eligible and not arm.baseline]
+    on_axis.sort(key=lambda arm: [arm.at(key) for key in about.axis])
+    joined = len(about.axis) == 1 and not about.sampled and not isinstance(on_axis[0].at(about.axis[0]), str | bool)
+    name = ", ".join(SYMBOLS.get(key, key) for key in about.axis)
+    axes.plot(*zip(*(at[arm.arm] for arm in on_axis), strict=True), "o-" if joined else "o", linewidth=1, label=name)
+    front = [p for p in at.values() if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in at.values())]
+    axes.plot(*zip(*front, strict=True), "ko", markersize=12, fillstyle="none", label="Pareto front")
+    for arm in on_axis:
+        if not about.sampled and (joined or at[arm.arm] in front):
+            values = ", ".join(_spell(arm.at(key)) for key in about.axis)
+            axes.annotate(values, at[arm.arm], xytext=(8, 4), textcoords="offset points", fontsize="small")
+    for number, arm in enumerate((arm for arm in arms if arm.baseline and arm.eligible), start=1):
+        axes.plot(*at[arm.arm], "s", color=f"C{number}", label=arm.arm)
+    axes.margins(0.12)
+    axes.locator_params(nbins=6)
+    axes.set(xlabel="validation clean accuracy", ylabel="validation robust accuracy")
+    return _finish(figure, about)
+
+
+def _finish(figure: Figure, about: About) -> bytes:
+    figure.axes[0].set_title(f"{about.data}, {about.scale} scale", loc="left", fontsize="medium")
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})

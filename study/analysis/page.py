@@ -13,6 +13,7 @@ from study.analysis.verdict import Verdict
 
 CAPTIONS = {
     "reconstructions": "validation images, and below them their reconstructions",
+    "views": "validation images, and below them two random views of each",
     "samples": "decodings of latents drawn from the prior",
     "drift": "two images, encoded and decoded again and again",
 }
@@ -24,7 +25,7 @@ def render_page(table: Table, verdict: Verdict, pictures_of: Callable[[str], dic
     ranked = standings(table.rows, about.objective)
     arms, leaders = best_per_arm(ranked), finalists(ranked, about.confirm_all)
     in_axis_order = sorted(
-        arms, key=lambda arm: (arm.baseline, [] if arm.baseline else [arm.rows[0][k] for k in about.axis])
+        arms, key=lambda arm: (arm.baseline, [] if arm.baseline else [arm.at(k) for k in about.axis])
     )
 
     templates = Environment(loader=PackageLoader("study.analysis", "."), autoescape=True, undefined=StrictUndefined)

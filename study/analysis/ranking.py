@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from study.analysis.table import Row
 
@@ -27,6 +28,10 @@ class Standing:
     @property
     def baseline(self) -> bool:
         return self.rows[0]["baseline"]
+
+    def at(self, key: str) -> Any:
+        """Its value on this axis."""
+        return self.rows[0]["alias" if key == "method" else key]
 
     @property
     def complete(self) -> list[Row]:

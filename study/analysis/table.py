@@ -18,6 +18,8 @@ class About:
     axis: list[str]
     sampled: bool
     """Whether TPE chose any axis values."""
+    fitted: list[str]
+    """Arms with parameters of their own, which TPE fitted on a larger budget."""
     search_trials: int
     """How many the search needs in all."""
     confirm_seeds: int

@@ -146,6 +146,12 @@ def _doubts(confirmed: list[Standing], ranked: list[Standing], table: Table) -> 
                 yield f"The search has since found a better {best.arm} than the one confirmed: {best.configuration}."
             else:
                 yield f"There is no margin over {best.arm}, which has no confirmed trial."
+    budgets = Counter(standing.arm for standing in ranked if not standing.baseline)
+    if about.fitted and (usual := [count for arm, count in budgets.items() if arm not in about.fitted]):
+        yield (
+            f"TPE fitted {_some(about.fitted)} over {max(budgets.values())} configurations where other arms had "
+            f"{max(usual)}, which flatters a validation score."
+        )
     if len(about.rounds) > 1:
         yield f"The test split has been opened for {len(about.rounds)} rounds; only the last can count."
     for column, plural in (("precision", "precisions"), ("code_version", "code versions")):

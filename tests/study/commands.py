@@ -100,8 +100,9 @@ class Launched:
             ]
             assert sorted((point.step, point.value) for point in history) == curve
             if row["state"] == "complete":
+                before = row["cluster_epochs"] if row.get("cluster_weight") else 0
                 assert [point[0] for point in curve] == list(
-                    range(1, row["epochs"] + (row.get("post_epochs") or 0) + 1)
+                    range(1, before + row["epochs"] + (row.get("post_epochs") or 0) + 1)
                 )
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from search_spaces import Baseline
+from search_spaces import Arm
 from search_spaces.catalogue import BUILT_IN, find_sweep, questions
 from search_spaces.sweep_rho import sweep_rho
 from study import settings
@@ -121,7 +121,7 @@ def test_settings_fix_list_or_range():
 
 
 def test_a_key_reaches_every_method_that_has_it_but_never_a_pin():
-    baselines = [VAE, Baseline(AVAE, {"sigma2": 1, "lr": 1e-4}, name="pinned")]
+    baselines = [VAE, Arm(AVAE, {"sigma2": 1, "lr": 1e-4}, name="pinned")]
     planned = plan("sigma2=0.2", "decoder_noise=true,false", sweep=replace(sweep_rho, baselines=baselines))
     point = {"rho": 0.5, "lr": 0.1, "decoder_noise": True}
     vae, pinned = (planned.configuration(point, baseline).params for baseline in planned.baselines)

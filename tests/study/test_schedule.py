@@ -205,3 +205,21 @@ def test_a_baseline_is_tuned_over_the_axis_parameters_that_it_shares(go, typed):
     tried = Counter(slot.configuration.method for slot in ran)
     assert tried == {"avae": 4, "vae": 4}
     assert len({slot.configuration.params["sigma2"] for slot in ran if slot.configuration.baseline}) == 4
+
+
+def test_tpe_fits_the_learned_curve_in_each_of_its_cells_on_a_larger_budget(go):
+    def score(slot):
+        return 0.9 - abs(slot.configuration.params["alpha_knot1"] - 0.8)
+
+    flags = {"sweep": find_sweep("sweep_alpha"), "score": score}
+    ran = go("baselines=none", "alpha_min=0,0.3", trials=8, **flags)
+    budgets = Counter(slot.configuration.arm for slot in ran if not slot.round)
+    assert sorted(budgets.items()) == [
+        (f"alpha_schedule={shape} alpha_min={low}", budget)
+        for shape, budget in (("cosine", 8), ("learned", 24))
+        for low in (0, 0.3)
+    ]
+    assert {slot.configuration.params["alpha_knot1"] for slot in ran if "cosine" in slot.configuration.arm} == {0.25}
+    assert [abs(slot.configuration.params["alpha_knot1"] - 0.8) < 0.05 for slot in ran if slot.round] == [True] * 6
+    assert go("baselines=none", **flags | {"confirm_seeds": 0})[-1].configuration.arm.endswith("learned alpha_min=0.05")
+    assert go("baselines=none", "alpha_min=0", **flags | {"confirm_seeds": 0}) == []

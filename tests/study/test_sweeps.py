@@ -17,7 +17,7 @@ from trainables.errors import BadInput
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"sweep_rho", "sweep_sigma2", "compare_vaes"}))
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"sweep_rho", "sweep_sigma2", "compare_vaes", "sweep_alpha"}))
 def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
     study = launch(name, "--scale", "smoke", "--confirm-seeds", 2, cwd=tmp_path)
     assert {row["state"] for row in study.rows} == {"complete"}

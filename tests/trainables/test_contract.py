@@ -1,5 +1,8 @@
 """What every built-in method must do. Needs torch alone, and uses a GPU too where there is one."""
 
+from functools import cache
+from itertools import accumulate, pairwise
+
 import pytest
 import torch
 
@@ -8,6 +11,7 @@ from trainables.checkpoint import from_bytes
 from trainables.data.splits import as_float
 from trainables.messages import Assignment
 from trainables.method import METHODS
+from trainables.methods.contrastive import Contrastive
 from trainables.randomness import stream
 from trainables.trial import Trial
 
@@ -17,7 +21,13 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.i
 
 BUILT_IN = [name for name, method in METHODS.items() if method.is_built_in()]
 LINEAR = {"encoder": "none", "lr": 0.02}
-CASES = {name: (name, {}) for name in BUILT_IN} | {
+CONTRASTIVE = {"network": "conv", "encoder": "4x8x16", "head": 32, "optimizer": "adam", "lr": 0.01, "batch_size": 64}
+CONTRASTIVE |= {"crop": 0.6, "temperature": 0.2, "train_eps": 0.1, "train_attack_steps": 1, "cluster_weight": 0}
+ASYMMETRIC = CONTRASTIVE | {"alpha_schedule": "cosine", "alpha_warmup": 0.4, "tau": 0.01, "beta": 0.2}
+CASES = {name: (name, CONTRASTIVE if issubclass(METHODS[name], Contrastive) else {}) for name in BUILT_IN} | {
+    "advcl": ("advcl", ASYMMETRIC | {"cluster_weight": 0.2, "cluster_epochs": 1, "optimizer": "sgd", "lr": 0.2}),
+    "rocl": ("rocl", ASYMMETRIC | {"variant": "rocl", "optimizer": "lars", "lr": 10.0}),
+    "simclr, alf": ("simclr", CONTRASTIVE | {"protocol": "alf", "finetune_epochs": 2, "eps": 0.02, "attack_steps": 1}),
     "linear_vae": ("linear_vae", LINEAR),
     "linear_vae, sampled": ("linear_vae", LINEAR | {"sampled_elbo": True, "learn_sigma2": True}),
     "linear_vae, deep encoder": ("linear_vae", {"lr": 0.02, "preprocessing": "logit", "sigma2": 1.0}),
@@ -42,6 +52,16 @@ def trial(name, data, seed=0, resume=None, **changes):
     )
 
 
+@cache
+def unbroken(name, data):
+    return trial(name, data).advance()
+
+
+@cache
+def untrained(name, data):
+    return trial(name, data, epochs=1, lr=1e-12).advance().points[-1].metrics
+
+
 def curve(*updates):
     return [(point.epoch, point.metrics) for update in updates for point in update.points]
 
@@ -53,19 +73,28 @@ def assert_same_weights(first, second):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("device", DEVICES)
 def test_learns(name, digits, device, precision):
-    run = trial(name, digits.to(torch.device(device, 0) if device == "cuda" else device), epochs=12, post_epochs=4)
+    contrastive = issubclass(METHODS[CASES[name][0]], Contrastive)
+    data = digits.to(torch.device(device, 0) if device == "cuda" else device)
+    run = trial(name, data, epochs=6 if contrastive else 12, post_epochs=4)
     run.precision = precision
     update = run.advance()
     assert update.state == "complete", update.error
     losses, last = [point.metrics["train/loss"] for point in update.points], update.points[-1].metrics
-    assert losses[11] < 0.6 * losses[0]
-    assert len(losses) == 12 or losses[-1] < 0.9 * losses[12], "a second phase learns too"
-    untrained = trial(name, digits, epochs=1, lr=1e-12).advance().points[-1].metrics
-    assert last["val/clean_accuracy"] > max(0.75, untrained["val/clean_accuracy"] + 0.1)
+    ends = [*accumulate(epochs for epochs in run.loop.method.phases() if epochs)]
+    for start, end in pairwise([0, *ends]):
+        share = 0.97 if contrastive else 0.9 if start else 0.6  # most of InfoNCE is the log of the batch size
+        assert end - start == 1 or losses[end - 1] < share * losses[start]
+    before = untrained(name, digits)
+    if not contrastive:
+        assert last["val/clean_accuracy"] > max(0.75, before["val/clean_accuracy"] + 0.1)
+        return
+    # A probe reads digits well from random convolutions, so what training must add is robustness.
+    assert last["val/clean_accuracy"] > 0.75
+    assert name.startswith("simclr") or last["val/robust_accuracy"] > before["val/robust_accuracy"] + 0.2
 
 
 def test_repeats_under_a_seed_whatever_ran_before(name, digits):
-    first = trial(name, digits).advance()
+    first = unbroken(name, digits)
     other = trial(name, digits, seed=1).advance()
     torch.manual_seed(123)
     second = trial(name, digits).advance()
@@ -76,22 +105,22 @@ def test_repeats_under_a_seed_whatever_ran_before(name, digits):
 @pytest.mark.parametrize("steps", [1, 16, 21, -16, -3], ids=["first", "epoch's end", "mid-epoch", "last epoch", "late"])
 def test_resumes_bit_for_bit(name, digits, steps):
     interrupted = trial(name, digits)
-    before = [interrupted.advance(seconds=0, save=True) for _ in range(steps % interrupted.loop.total_steps)]
+    steps %= interrupted.loop.total_steps
+    before = [interrupted.advance(seconds=0, save=step == steps - 1) for step in range(steps)]
     after = trial(name, digits, resume=before[-1].checkpoint).advance()
-    unbroken = trial(name, digits).advance()
-    assert curve(*before, after) == curve(unbroken)
-    assert_same_weights(after, unbroken)
+    assert curve(*before, after) == curve(unbroken(name, digits))
+    assert_same_weights(after, unbroken(name, digits))
 
 
 def test_scoring_along_the_way_changes_nothing(name, digits):
-    scored, plain = trial(name, digits, eval_every=1).advance(), trial(name, digits).advance()
+    scored, plain = trial(name, digits, eval_every=1).advance(), unbroken(name, digits)
     assert all("val/robust_accuracy" in point.metrics for point in scored.points)
     assert curve(scored)[-1] == curve(plain)[-1]
     assert_same_weights(scored, plain)
 
 
 def test_loads_from_its_checkpoint(name, digits, tmp_path):
-    update = trial(name, digits).advance()
+    update = unbroken(name, digits)
     (tmp_path / "checkpoint").write_bytes(update.checkpoint)
     model = trainables.load(tmp_path / "checkpoint")
     images = as_float(digits.val.images).requires_grad_()
@@ -105,7 +134,7 @@ def test_loads_from_its_checkpoint(name, digits, tmp_path):
 
 def test_loss_draws_no_noise_and_is_float32_under_autocast(name, digits):
     loop = trial(name, digits).loop
-    for phase in range(len(loop.method.phases())):
+    for phase in (phase for phase, epochs in enumerate(loop.method.phases()) if epochs):
         loop.method.phase = phase
         batch = loop.method.batch(torch.arange(8), stream("cpu"))
         state = torch.get_rng_state()
@@ -116,11 +145,12 @@ def test_loss_draws_no_noise_and_is_float32_under_autocast(name, digits):
 
 
 def test_bf16_gradients_point_the_way_of_float32_ones(name, digits):
-    run = trial(name, digits)
+    # A contrastive attack stays at its start: signed steps would give each precision an adversary of its own.
+    run = trial(name, digits, train_attack_reach=0.0)
     for _ in range(20):
         run.advance(seconds=0)
     method = run.loop.method
-    for phase in range(len(method.phases())):
+    for phase in (phase for phase, epochs in enumerate(method.phases()) if epochs):
         method.phase = phase
         batch, gradients = method.batch(torch.arange(64), stream("cpu")), []
         for enabled in (False, True):

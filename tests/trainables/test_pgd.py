@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from trainables.attacks.pgd import pgd, random_start
+from trainables.config import Config
 from trainables.evaluation.scores import accuracies
 from trainables.randomness import stream
 
@@ -52,7 +53,7 @@ def test_the_random_start_escapes_a_point_with_no_gradient():
 def test_alters_no_parameter_gradient_buffer_or_mode():
     network = nn.Sequential(nn.Flatten(), nn.Linear(16, 8), nn.BatchNorm1d(8), nn.Linear(8, 2)).double()
     before = copy.deepcopy(network.state_dict())
-    accuracies(network, images(0), torch.arange(16) % 2, 0.1, 5, stream("cpu"))
+    accuracies(network, images(0), torch.arange(16) % 2, Config(attack_steps=5), stream("cpu"))
     torch.testing.assert_close(network.state_dict(), before, rtol=0, atol=0)
     assert all(parameter.grad is None for parameter in network.parameters())
     assert all(module.training for module in network.modules())
@@ -64,7 +65,7 @@ def test_robust_accuracy_of_a_linear_classifier_is_its_closed_form():
     network[1].load_state_dict({"weight": torch.stack([0 * w, w]), "bias": torch.stack([0 * w.sum(), -0.5 * w.sum()])})
     labels = torch.arange(400) % 2
     margin = ((x.flatten(1) - 0.5) @ w) * (2 * labels - 1)
-    right = accuracies(network, x, labels, 0.03, 10, stream("cpu"))
+    right = accuracies(network, x, labels, Config(eps=0.03, attack_steps=10), stream("cpu"))
     assert torch.equal(right["clean_accuracy"], margin > 0)
     assert torch.equal(right["robust_accuracy"], margin > 0.03 * w.abs().sum())
     assert 0 < right["robust_accuracy"].sum() < right["clean_accuracy"].sum()
@@ -73,5 +74,5 @@ def test_robust_accuracy_of_a_linear_classifier_is_its_closed_form():
 def test_a_classifier_that_is_always_wrong_scores_zero():
     network = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(16), nn.Linear(16, 2)).double()
     x = images(0)
-    right = accuracies(network, x, 1 - network.eval()(x).argmax(1), 0.1, 2, stream("cpu"))
+    right = accuracies(network, x, 1 - network.eval()(x).argmax(1), Config(attack_steps=2), stream("cpu"))
     assert right["robust_accuracy"].tolist() == [False] * 16

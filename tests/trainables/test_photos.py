@@ -1,4 +1,4 @@
-"""CIFAR and CelebA, on small files in their real formats."""
+"""CIFAR, CelebA and STL-10, on small files in their real formats."""
 
 import pickle
 
@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.datasets import STL10
+from torchvision.transforms import Compose, PILToTensor, Resize
 
 from trainables.data.named import load_data
 from trainables.data.photos import CELEBA_TASKS
@@ -94,3 +96,20 @@ def test_celeba_decodes_only_what_is_taken_and_only_once(celeba, monkeypatch):
         load_data("celeba", CAPS)
     monkeypatch.delattr(Image, "open")
     assert load_data("celeba", few).fingerprint() == fingerprint
+
+
+def test_stl10_is_what_torchvision_reads_at_cifars_size(tmp_path, monkeypatch):
+    (folder := tmp_path / "stl10_binary").mkdir()
+    for part in ("train", "test"):
+        np.random.default_rng(0).integers(256, size=(10, 3, 12, 12), dtype=np.uint8).repeat(8, 2).repeat(8, 3).tofile(
+            folder / f"{part}_X.bin"
+        )
+        np.arange(10, 0, -1, dtype=np.uint8).tofile(folder / f"{part}_y.bin")
+    monkeypatch.setattr(STL10, "_check_integrity", lambda _: True)
+    theirs, data = STL10(tmp_path, "test", transform=Compose([Resize(32), PILToTensor()])), load_data("stl10", CAPS)
+    assert data.test.labels["class"].tolist() == [label for _, label in theirs]
+    torch.testing.assert_close(data.test.images, torch.stack([image for image, _ in theirs]), rtol=0, atol=1)
+
+    (folder / "test_X.bin").write_bytes(bytes(100))
+    with pytest.raises(BadInput, match=r"cannot read .*test_X\.bin"):
+        load_data("stl10", CAPS)

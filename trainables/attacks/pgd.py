@@ -12,14 +12,22 @@ def random_start(x: Tensor, generator: Generator) -> Tensor:
 
 
 @torch.no_grad()
-def pgd(objective: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, eps: float | Tensor, steps: int) -> Tensor:
-    """Raise `objective`, one value per image, by signed steps of 2.5 eps / steps from `x + eps * start`.
+def pgd(
+    objective: Callable[[Tensor], Tensor],
+    x: Tensor,
+    start: Tensor,
+    eps: float | Tensor,
+    steps: int,
+    reach: float = 2.5,
+    clip_start: bool = True,
+) -> Tensor:
+    """Raise the sum of `objective` by signed steps of `reach` · eps / steps from `x + eps * start`.
 
-    Only the input's gradient is computed. Networks in `objective` must be in eval mode.
+    Only the input's gradient is computed.
     """
     low, high = (x - eps).clamp(min=0), (x + eps).clamp(max=1)
-    stride = torch.as_tensor(2.5 * eps / steps, dtype=x.dtype, device=x.device)
-    adversarial = (x + eps * start).clamp(low, high)
+    stride = torch.as_tensor(reach * eps / steps, dtype=x.dtype, device=x.device)
+    adversarial = (x + eps * start).clamp(low, high) if clip_start else x + eps * start
     for _ in range(steps):
         adversarial = adversarial.addcmul(_input_gradient(objective, adversarial).sign(), stride).clamp(low, high)
     return adversarial

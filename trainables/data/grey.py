@@ -19,7 +19,9 @@ def digits() -> Source:
     by_class = everything.labels[TASK].argsort(stable=True).view(10, -1)
     # Classes take turns, so that each split, and any first part of one, is balanced.
     rows = by_class[:, torch.randperm(by_class.shape[1], generator=stream("cpu", "digits"))].T.flatten()
-    return Source(train=everything[rows[:4000]], val=everything[rows[4000:4500]], test=everything[rows[4500:]])
+    return Source(
+        train=everything[rows[:4000]], val=everything[rows[4000:4500]], test=everything[rows[4500:]], mirrors=False
+    )
 
 
 def idx_files(torchvision_name: str) -> Source:
@@ -35,7 +37,7 @@ def idx_files(torchvision_name: str) -> Source:
             splits.append(_split(*map(torch.from_numpy, loadlocal_mnist(images, labels))))
         except (OSError, ValueError, struct.error) as error:
             raise BadInput(f"cannot read {images} with its labels ({error}); delete {raw} to download again") from error
-    return Source(train=splits[0], test=splits[1])
+    return Source(train=splits[0], test=splits[1], mirrors=torchvision_name != "MNIST")
 
 
 def _parse_digits() -> dict[str, Tensor]:

@@ -1,16 +1,13 @@
-"""CIFAR and CelebA, read by torchvision."""
+"""CIFAR, CelebA and STL-10, in torchvision's layout."""
 
 import pickle
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from hashlib import sha256
-from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
 
-from trainables.data.source import TASK, Source, cached, data_folder, download_if_missing
+from trainables.data.encoded import Encoded, Files
+from trainables.data.source import TASK, Source, data_folder, download_if_missing
 from trainables.data.splits import Split
 from trainables.errors import BadInput
 
@@ -25,7 +22,7 @@ CELEBA_TASKS = (
     "Blond_Hair",
 )
 """Each costs a probe and an attack, so these stand for the 40 attributes."""
-CELEBA_CROP, CELEBA_SIDE = 148, 64
+CELEBA_CROP, CELEBA_SHAPE = 148, (3, 64, 64)
 
 
 def cifar(classes: int) -> Source:
@@ -46,7 +43,7 @@ def cifar(classes: int) -> Source:
         Split(torch.from_numpy(part.data).permute(0, 3, 1, 2).contiguous(), {TASK: torch.tensor(part.targets)})
         for part in parts
     )
-    return Source(train, test, classes={TASK: classes})
+    return Source(train, test, classes={TASK: classes}, mirrors=True)
 
 
 def celeba() -> Source:
@@ -60,44 +57,27 @@ def celeba() -> Source:
         for split in ("train", "test"):
             part = reader(data_folder(), split)
             labels = {task: part.attr[:, part.attr_names.index(task)] for task in CELEBA_TASKS}
-            pools.append(Portraits([folder / "img_align_celeba" / name for name in part.filename], labels))
+            files = Files([folder / "img_align_celeba" / name for name in part.filename])
+            pools.append(Encoded(files, labels, torch.arange(len(files.paths)), CELEBA_SHAPE, CELEBA_CROP))
     except (OSError, ValueError, IndexError) as error:
         raise BadInput(f"cannot read the tables in {folder} ({error}); delete it to download again") from error
-    return Source(pools[0], pools[1], classes=dict.fromkeys(CELEBA_TASKS, 2))
+    return Source(pools[0], pools[1], classes=dict.fromkeys(CELEBA_TASKS, 2), mirrors=True)
 
 
-@dataclass(frozen=True)
-class Portraits:
-    """Decodes only the images that a study takes, once."""
-
-    files: list[Path]
-    labels: dict[str, Tensor]
-
-    def __len__(self) -> int:
-        return len(self.files)
-
-    def __getitem__(self, rows: slice | Tensor) -> Split:
-        files = [self.files[row] for row in torch.arange(len(self))[rows].tolist()]
-
-        def decode() -> dict[str, Tensor]:
-            with ThreadPoolExecutor() as threads:
-                pixels = np.stack(list(threads.map(_portrait, files)))
-            return {"images": torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()}
-
+def stl10() -> Source:
+    """The labelled images, at CIFAR's 32×32. torchvision would also checksum 2.6 GB of unlabelled ones."""
+    folder = data_folder() / "stl10_binary"
+    pairs = [(folder / f"{part}_X.bin", folder / f"{part}_y.bin") for part in ("train", "test")]
+    download_if_missing("STL10", [path for pair in pairs for path in pair])
+    splits = []
+    for images, labels in pairs:
         try:
-            stamps = [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
-        except OSError as error:
-            raise BadInput(f"cannot read {error.filename} ({error.strerror})") from error
-        images = cached(f"celeba-{sha256(repr(stamps).encode()).hexdigest()[:16]}", decode)["images"]
-        return Split(images, {task: labels[rows].clone() for task, labels in self.labels.items()})
-
-
-def _portrait(file: Path) -> np.ndarray:
-    from PIL import Image
-    from torchvision.transforms.functional import center_crop, resize
-
-    try:
-        with Image.open(file) as image:
-            return np.asarray(resize(center_crop(image.convert("RGB"), CELEBA_CROP), [CELEBA_SIDE, CELEBA_SIDE]))
-    except OSError as error:
-        raise BadInput(f"cannot read {file} ({error})") from error
+            classes = torch.from_numpy(np.fromfile(labels, np.uint8)).long() - 1
+            by_column = torch.from_numpy(np.fromfile(images, np.uint8).reshape(len(classes), 3, 96, 96))
+        except (OSError, ValueError) as error:
+            raise BadInput(
+                f"cannot read {images} with its labels ({error}); delete {folder} to download again"
+            ) from error
+        small = F.interpolate(by_column.mT, (32, 32), mode="bilinear", antialias=True)
+        splits.append(Split(small.contiguous(), {TASK: classes}))
+    return Source(splits[0], splits[1], mirrors=True)

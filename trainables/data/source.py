@@ -35,6 +35,10 @@ class Source:
     val: Pool | None = None
     """Without one, validation images come off the end of `train`."""
     classes: dict[str, int] = field(default_factory=lambda: {TASK: 10})
+    mirrors: bool | None = None
+    class_names: list[str] | None = None
+    train_rows: Tensor | None = None
+    """Where each image of `train` is in the user's files."""
 
 
 def data_folder() -> Path:

@@ -48,6 +48,22 @@ class Data:
     """The number of classes in each task. The first task is the one that a study ranks by."""
     recolor: bool = False
     """Whether training images get new colours in every batch."""
+    mirrors: bool | None = None
+    """Whether an image's mirror image is of its class; None where that is not known."""
+    pretraining: "Data | None" = None
+    """Another set for contrastive methods to pretrain on."""
+    pseudo_labels: Tensor | None = None
+    """`[n, heads]`, for the training images of `unlabelled`."""
+    source_rows: Tensor | None = None
+    """Where each training image is in the files that it came from, if it is not in their order."""
+    class_names: list[str] | None = None
+    """Of the first task, in a user's own data."""
+    path: str | None = None
+    """Of a user's own data."""
+
+    @property
+    def unlabelled(self) -> "Data":
+        return self.pretraining or self
 
     @property
     def shape(self) -> Shape:
@@ -62,10 +78,14 @@ class Data:
         for split in (self.train, self.val, self.test):
             for tensor in (split.images, *split.labels.values()):
                 digest.update(tensor.contiguous().numpy().data)
+        if self.pretraining:
+            digest.update(self.pretraining.fingerprint().encode())
         return digest.hexdigest()[:16]
 
     def to(self, device: torch.device) -> Self:
-        return replace(self, train=self.train.to(device), val=self.val.to(device), test=self.test.to(device))
+        pretraining = self.pretraining and self.pretraining.to(device)
+        train, val, test = (split.to(device) for split in (self.train, self.val, self.test))
+        return replace(self, train=train, val=val, test=test, pretraining=pretraining)
 
     def training_images(self, rows: Tensor, generator: Generator) -> Tensor:
         images = self.train.images.index_select(0, rows)

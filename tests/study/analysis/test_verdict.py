@@ -35,6 +35,7 @@ def table(search, confirm=None):
         objective="robust_accuracy",
         axis=["rho"],
         sampled=False,
+        fitted=[],
         search_trials=sum(map(len, search.values())),
         confirm_seeds=max(map(len, confirm.values()), default=0),
         confirm_all=False,

@@ -1,0 +1,62 @@
+"""The files that a plan names: its data, a set to pretrain on, and pseudo-labels."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from trainables.config import Params
+from trainables.data.named import load_data
+from trainables.data.splits import Data
+from trainables.errors import BadInput
+
+MOST_CLUSTERS = 20_000
+
+
+def load_inputs(name: str, sizes: Mapping[str, int], required: Collection[str], fixed: Params) -> tuple[Data, Params]:
+    """The data, and the parameters that name files. Those are named by content, so that a file may move."""
+    data, named = load_data(name, sizes, required), {}
+    if (other := str(fixed.get("pretrain_data", "same"))) != "same":
+        data = replace(data, pretraining=_pretraining(other, data, sizes["train_size"]))
+        named["pretrain_data"] = data.unlabelled.name
+    if (file := str(fixed.get("pseudo_labels", "none"))) != "none":
+        labels = _pseudo_labels(Path(file).expanduser(), data.unlabelled)
+        data, named["pseudo_labels"] = replace(data, pseudo_labels=labels), content_name(labels.numpy().tobytes())
+    return data, dict(named)
+
+
+def content_name(content: bytes) -> str:
+    return f"sha256-{sha256(content).hexdigest()[:12]}"
+
+
+def _pretraining(name: str, data: Data, size: int) -> Data:
+    other = load_data(name, {"train_size": size, "val_size": 1, "test_size": 1})
+    if other.shape != data.shape:
+        raise BadInput(f"pretrain_data={name} has images of shape {other.shape}, and {data.name} has {data.shape}")
+    seen = {hash(image.tobytes()) for image in other.train.images.numpy()}
+    held_out = [hash(image.tobytes()) for split in (data.val, data.test) for image in split.images.numpy()]
+    if (shared := sum(image in seen for image in held_out)) > len(held_out) / 100:
+        raise BadInput(f"pretrain_data={name} holds {shared} of the images that {data.name} scores on; use another set")
+    return other
+
+
+def _pseudo_labels(file: Path, data: Data) -> torch.Tensor:
+    try:
+        with file.open("rb") as content:
+            table = np.lib.format.read_array(content)
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot read {file} ({error}); write it with numpy.save") from error
+    rows = np.arange(len(data.train)) if data.source_rows is None else data.source_rows.numpy()
+    whole = table.dtype.kind in "iub" or (table.dtype.kind == "f" and (table % 1 == 0).all())
+    if not whole or table.ndim not in (1, 2) or not table.size or len(table) <= rows.max():
+        raise BadInput(
+            f"{file} holds {table.dtype} of shape {table.shape}; it needs a row of whole numbers for each "
+            f"training image of {data.name}, at least {rows.max() + 1:,}"
+        )
+    heads = np.stack([np.unique(head, return_inverse=True)[1] for head in table[rows].reshape(len(rows), -1).T], 1)
+    if (clusters := (heads.max(0) + 1).sum()) > MOST_CLUSTERS:
+        raise BadInput(f"{file} has {clusters:,} clusters over its columns, and the limit is {MOST_CLUSTERS:,}")
+    return torch.from_numpy(heads)

@@ -1,0 +1,184 @@
+"""A user's own images, in folders and in Parquet."""
+
+import io
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from PIL import Image
+
+from trainables.data import encoded
+from trainables.data.named import load_data
+from trainables.errors import BadInput
+
+CAPS = {"train_size": 10**6, "val_size": 10**6, "test_size": 10**6}
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("STUDY_DATA", str(tmp_path / "cache"))
+
+
+def load(path, **sizes):
+    return load_data(str(path), CAPS | sizes)
+
+
+def png(level, mode="RGB", size=(12, 10)):
+    Image.new("L", size, level).convert(mode).save(content := io.BytesIO(), "png")
+    return content.getvalue()
+
+
+def write_table(path, labels, first=0, column="label", cell=lambda content: {"bytes": content, "path": None}):
+    """Image n is flat, at the level n."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"img": [cell(png(first + n)) for n in range(len(labels))], column: labels}), path)
+    return path
+
+
+def write_folders(root, counts, first=0):
+    for name, count in counts.items():
+        (root / name).mkdir(parents=True)
+        for level in range(first, first := first + count):
+            (root / name / f"{level:03}.png").write_bytes(png(level))
+    return root
+
+
+def levels(split):
+    return split.images[:, 0, 0, 0].long()
+
+
+def test_parquet_sorted_by_class_gives_balanced_disjoint_splits_with_the_right_labels(tmp_path):
+    data = load(write_table(tmp_path / "My Set (v2).parquet", [n // 50 for n in range(200)]), train_size=40)
+    assert (data.name, data.shape, data.classes) == ("My-Set-v2", (3, 10, 12), {"class": 4})
+    splits = (data.train, data.val, data.test)
+    assert [split.labels["class"].bincount().tolist() for split in splits] == [[10] * 4, [8] * 4, [10] * 4]
+    assert all(split.labels["class"].equal(levels(split) // 50) for split in splits)
+    assert len(torch.cat(list(map(levels, splits))).unique()) == 112
+    assert data.source_rows.equal(levels(data.train))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train.parquet", "validation.parquet", "test.parquet"],
+        [
+            "data/train-00000-of-00001-9f.parquet",
+            "data/valid-00000-of-00001.parquet",
+            "data/test-00000-of-00001.parquet",
+        ],
+        ["plain_text/train/0000.parquet", "plain_text/val/0000.parquet", "plain_text/test/0000.PARQUET"],
+    ],
+)
+def test_the_hubs_layouts(tmp_path, names):
+    for n, name in enumerate(names):
+        write_table(tmp_path / "test set" / name, ["cat", "dog"] * 10, first=20 * n)
+    data = load(tmp_path / "test set")
+    assert [set((levels(split) // 20).tolist()) for split in (data.train, data.val, data.test)] == [{0}, {1}, {2}]
+    assert data.class_names == ["cat", "dog"]
+
+
+def test_shards_join_and_a_test_split_with_secret_labels_gives_way_to_validation(tmp_path):
+    for n, name in enumerate(["train-00000-of-00002", "train-00001-of-00002", "validation", "test"]):
+        write_table(tmp_path / f"set/{name}.parquet", [-1] * 20 if name == "test" else [0, 1] * 10, first=20 * n)
+    data = load(tmp_path / "set")
+    assert sorted([*levels(data.train).tolist(), *levels(data.val).tolist()]) == list(range(40))
+    assert sorted(levels(data.test).tolist()) == list(range(40, 60))
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        ([2, 10], {"cell": bytes}),
+        ([2.0, 10.0], {"column": "Fine_Label"}),
+        (["2", "10"], {"column": "species"}),
+        ([False, True], {}),
+        ([-1, 1], {}),
+        (pa.array(["a", "b"]).dictionary_encode(), {}),
+    ],
+)
+def test_other_spellings_of_a_table_are_the_same_data(tmp_path, labels, options):
+    repeated = labels * 10 if isinstance(labels, list) else labels.take([0, 1] * 10)
+    clean, other = write_table(tmp_path / "a.parquet", [0, 1] * 10), write_table(tmp_path / "b.pq", repeated, **options)
+    assert load(other).fingerprint() == load(clean).fingerprint()
+
+
+def test_bad_tables_name_their_cause(tmp_path):
+    def refusal(path):
+        with pytest.raises(BadInput) as error:
+            load(path)
+        return str(error.value)
+
+    path = tmp_path / "set/train.parquet"
+    assert "no file or folder" in refusal(path)
+    assert "row 20 of" in refusal(write_table(path, [0, 1] * 10 + [None]))
+    assert "all have the class 7" in refusal(write_table(path, [7] * 20))
+    assert "at least 10" in refusal(write_table(path, [0, 1]))
+    assert "img (string)" in refusal(write_table(path, [0, 1] * 10, cell=str))
+    assert "not an image" in refusal(write_table(path, [0, 1] * 10, cell=lambda content: content[5:]))
+    path.write_bytes(path.read_bytes()[:200])
+    assert "as Parquet" in refusal(path)
+    write_table(path, [0, 1] * 10)
+    assert "has the class '2', which training lacks" in refusal(write_table(path.with_stem("test"), [0, 2]).parent)
+    assert "hold the same split" in refusal(write_table(tmp_path / "set/other/train.parquet", [0, 1]).parents[1])
+
+
+def test_folders_as_people_keep_them_are_the_same_data(tmp_path):
+    clean = write_folders(tmp_path / "clean", {"café noir": 30, "thé": 6})
+    messy = shutil.copytree(clean, tmp_path / "messy/unpacked")
+    coffee = (messy / "café noir").rename(messy / "cafe\u0301 noir")
+    for stray in (".DS_Store", "cover.png", "thé/Thumbs.db", "thé/._030.png", "__MACOSX/thé/030.png", ".git/a/b.png"):
+        (messy / stray).parent.mkdir(parents=True, exist_ok=True)
+        (messy / stray).write_text("no image")
+    (messy / "empty").mkdir()
+    for level, mode in enumerate(["L", "RGBA", "P", "LA"]):
+        (coffee / f"{level:03}.png").write_bytes(png(level, mode))
+    Image.fromarray(np.full((10, 12), 4 * 257, np.uint16)).save(coffee / "004.png")
+    upright = Image.Exif()
+    upright[0x0112] = 6
+    Image.new("L", (10, 12), 5).save(coffee / "005.png", exif=upright)
+    (coffee / "006.png").rename(coffee / "006 é.PNG")
+    data = load(tmp_path / "messy")
+    assert (data.fingerprint(), data.class_names) == (load(clean).fingerprint(), ["café noir", "thé"])
+    assert all(split.labels["class"].unique().tolist() == [0, 1] for split in (data.train, data.val, data.test))
+
+
+def test_folders_for_splits(tmp_path):
+    for n, split in enumerate(["Training", "val", "test"]):
+        write_folders(tmp_path / "set" / split, {"bus": 10, "train": 10}, first=20 * n)
+    data = load(tmp_path / "set")
+    assert [set((levels(split) // 20).tolist()) for split in (data.train, data.val, data.test)] == [{0}, {1}, {2}]
+    assert load(tmp_path / "set/val").class_names == ["bus", "train"]
+    write_folders(tmp_path / "set/extra", {"bus": 1})
+    with pytest.raises(BadInput, match="extra lies beside folders for splits"):
+        load(tmp_path / "set")
+
+
+def test_mixed_sizes_become_squares_and_clear_pixels_white(tmp_path):
+    root = write_folders(tmp_path / "set", {"a": 6, "b": 6})
+    for n, file in enumerate(root.glob("*/*")):
+        Image.new("LA", (200 + n, 100), (0, 0)).save(file)
+    data = load(root)
+    assert data.shape == (1, 64, 64)
+    assert (data.train.images == 255).all()
+
+
+def test_images_are_decoded_once_until_a_file_changes(tmp_path, monkeypatch):
+    root = write_folders(tmp_path / "set", {"a": 6, "b": 6})
+    first = load(root).fingerprint()
+    with monkeypatch.context() as patch:
+        patch.delattr(Image, "open")
+        assert load(root).fingerprint() == first
+    (root / "b/007.png").write_bytes(png(7)[:50])
+    with pytest.raises(BadInput, match=r"b/007\.png"):
+        load(root)
+
+
+def test_a_set_over_the_memory_limit_is_refused_with_a_size_that_fits(tmp_path, monkeypatch):
+    root = write_folders(tmp_path / "set", {"a": 20, "b": 20})
+    monkeypatch.setattr(encoded, "MOST_BYTES", 10 * 360)
+    with pytest.raises(BadInput, match=r"26 images of shape \(3, 10, 12\) need .* train_size to 10"):
+        load(root)
+    assert len(load(root, train_size=10).train) == 10

@@ -1,0 +1,115 @@
+"""AdvCL (Fan, Liu, Chen, Zhang and Gan, NeurIPS 2021)."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Generator, Tensor
+
+from trainables.attacks.pgd import random_start
+from trainables.config import bounded, one_of
+from trainables.data.augment import high_pass, weak_view
+from trainables.data.splits import Data, Shape
+from trainables.errors import BadInput
+from trainables.evaluation.scores import encode_all
+from trainables.losses import a_infonce
+from trainables.losses.clusterfit import ClusterFit
+from trainables.method import Batch
+from trainables.methods.adversarial import Asymmetric
+from trainables.methods.contrastive import ADVERSARIAL, CLUSTERING, PRETRAINING
+from trainables.networks.mlp import mlp
+from trainables.optimizers import OPTIMIZERS
+from trainables.randomness import stream
+
+PSEUDO_LABELLED = 2
+"""The third set of batch norm, for the adversary of the pseudo-labels."""
+
+
+class AdvCL(Asymmetric):
+    """Four views: two strong ones, the high frequencies of a weak one x₀, and an adversary of x₀.
+
+    L = A-InfoNCE(x₁, x₂, high-pass(x₀), adversary) + 0.2 CE(pseudo-labels | a second adversary of x₀)
+
+    Unless a file gives them, the pseudo-labels are clusters of the features of a clean SimCLR that trains first.
+    """
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(Asymmetric.Config):
+        lr: float = bounded(0.5, 1e-12)
+        lr_warmup: float = bounded(0.025, 0, 0.5)
+        optimizer: str = one_of(*OPTIMIZERS, default="sgd")
+        weight_decay: float = bounded(1e-4, 0, 1)
+        epochs: int = bounded(400, 1)
+        crop: float = bounded(0.2, 0.01, 1)
+        high_pass: float = bounded(0.25, 0, 0.5)
+        """The radius of the frequencies removed, as a share of the image's side."""
+        cluster_weight: float = bounded(0.2, 0)
+        """At 0 there are no pseudo-labels and no second adversary."""
+        cluster_epochs: int = bounded(100, 1)
+        pseudo_labels: str = "none"
+        """A file of them, in place of the clean SimCLR."""
+
+    norm_sets = 3
+
+    def __init__(self, config: Any, shape: Shape) -> None:
+        super().__init__(config, shape)
+        self.head = mlp(self.backbone.features, [config.head], config.latent, batch_norm=True)
+        self.clusters: ClusterFit | None = None
+
+    def views(self, x: Tensor, generator: Generator) -> Batch:
+        if self.phase == CLUSTERING:
+            return {"views": self.two_views(x, generator)}
+        x0 = weak_view(x, generator, flip=self.flips)
+        edges = high_pass(x0, self.config.high_pass * min(self.shape[1:]))
+        batch = {"views": torch.cat([self.two_views(x, generator), edges[None]]), "x0": x0}
+        return batch | {name: random_start(x0, generator) for name in ("attack_start", "cluster_start")}
+
+    def embed(self, x: Tensor, norm: int) -> Tensor:
+        return self.head(self.features(x, norm))
+
+    def adversary(self, batch: Batch, clean: Tensor) -> Tensor:
+        """`clean` holds the other views' embeddings. Batch norm stays in training mode, as in the authors' code."""
+
+        def contrast(x: Tensor) -> Tensor:
+            return self.symmetric_loss(torch.cat([clean, self.embed(x, ADVERSARIAL)[None]]), self.config.gamma)
+
+        return self.attack(contrast, batch["x0"], batch["attack_start"], clip=False)
+
+    def contrast(self, batch: Batch) -> dict[str, Tensor]:
+        if self.phase == CLUSTERING:  # on the set of batch norm that `encode` reads
+            embeddings = self.embed(batch["views"].flatten(0, 1), ADVERSARIAL).unflatten(0, (2, -1))
+            return {"loss": a_infonce(embeddings, temperature=self.config.temperature).loss}
+
+        # A pass for each view, so that each has its own batch statistics. The attack and the loss share these three.
+        clean = torch.stack([self.head(self.features(view)) for view in batch["views"]])
+        adversary = self.adversary(batch, clean.detach())
+        views = torch.cat([clean, self.embed(adversary, ADVERSARIAL)[None]])
+        terms = self.asymmetric_loss(views, lambda: (self.features(batch["x0"]), self.features(adversary)))
+        if not (clusters := self.clusters):
+            return terms
+
+        def cluster_error(x: Tensor) -> Tensor:
+            return clusters(self.features(x, PSEUDO_LABELLED), batch["rows"])
+
+        error = cluster_error(self.attack(cluster_error, batch["x0"], batch["cluster_start"], clip=False))
+        return terms | {"loss": terms["loss"] + self.config.cluster_weight * error, "cluster_error": error}
+
+    def phases(self) -> list[int]:
+        config, (_, *later) = self.config, super().phases()
+        clusters = config.cluster_weight > 0 and config.pseudo_labels == config.init == "none"
+        return [config.cluster_epochs * clusters, *later]
+
+    def prepare(self, data: Data) -> None:
+        super().prepare(data)
+        if self.config.cluster_weight > 0 and self.config.init == "none":
+            if (self.config.pseudo_labels == "none") != (data.pseudo_labels is None):
+                raise BadInput("the parameter pseudo_labels and the data's own must be given together")
+            self.clusters = ClusterFit(self.backbone.features, len(data.unlabelled.train), data.pseudo_labels)
+            self.clusters.to(next(self.backbone.parameters()))
+
+    def begin_phase(self, seed: int) -> None:
+        if self.clusters and self.phase == PRETRAINING and self.phases()[CLUSTERING]:
+            features = encode_all(self, self.data.unlabelled.train.images)
+            self.clusters.assign(features, stream(features.device, seed, "clusters"))
+            # The clean SimCLR borrowed these networks, so they start again.
+            self.load_state_dict(self.create(asdict(self.config), self.shape, seed).state_dict(), strict=False)

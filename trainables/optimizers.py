@@ -1,0 +1,42 @@
+"""Optimisers, and how their rates change through a phase."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.optim import SGD, Adam, Optimizer
+
+MOMENTUM = 0.9
+TRUST = 0.001
+
+
+class LARS(SGD):
+    """SGD with momentum, each tensor's step scaled to its own size (You, Gitman and Ginsburg, 2017)."""
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(parameters, lr, MOMENTUM, foreach=True)
+        self.decay = weight_decay
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for weight in (weight for group in self.param_groups for weight in group["params"] if weight.grad is not None):
+            size, slope = weight.norm(), weight.grad.norm()
+            ratio = torch.where((size > 0) & (slope > 0), TRUST * size / (slope + self.decay * size), 1)
+            weight.grad.add_(weight, alpha=self.decay).mul_(ratio)
+        super().step()
+
+
+OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
+    "sgd": partial(SGD, momentum=MOMENTUM, foreach=True),
+    "lars": LARS,
+    "adam": partial(Adam, fused=True),
+}
+
+
+def cosine(progress: float, warm_up: float) -> float:
+    """The share of the peak rate at `progress` in 0..1: a straight rise until `warm_up`, then half a cosine."""
+    if progress < warm_up:
+        return progress / warm_up
+    return (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
