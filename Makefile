@@ -27,6 +27,7 @@ bench: $(INSTALLED)
 	tools/offline $(BIN)/python benchmarks/sweep_speed.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/contrastive_speed.py
+	$(BIN)/python benchmarks/attack_speed.py
 
 install: $(INSTALLED)
 

@@ -24,6 +24,7 @@ AVAE_PAPER: Recipe = {
     "encoder": "200x200x200x200",
     "decoder": "200x200x200x200",
     "attack_steps": 40,
+    "eval_every": 10,
 }
 
 SIGMA2_GRID = [30, 10, 3, 1, 0.3, 0.1]
@@ -32,7 +33,13 @@ SIGMA2_GRID = [30, 10, 3, 1, 0.3, 0.1]
 LOGITS: Recipe = {"preprocessing": "logit", "lr_schedule": "cosine"}
 LOGIT_SMOKE: Recipe = LOGITS | SMOKE_SIZES | {"epochs": 2, "latent": 16}
 LOGIT_QUICK: Recipe = LOGITS | QUICK_SIZES | {"epochs": 30, "latent": 64}
-LOGIT_PAPER: Recipe = LOGITS | {"train_size": 55_000, "val_size": 5000, "latent": 200, "batch_size": 256}
+LOGIT_PAPER: Recipe = LOGITS | {
+    "train_size": 55_000,
+    "val_size": 5000,
+    "latent": 200,
+    "batch_size": 256,
+    "eval_every": 20,
+}
 
 DEEP_SMOKE: Recipe = LOGIT_SMOKE | TINY_NETWORKS
 DEEP_QUICK: Recipe = LOGIT_QUICK | {"encoder": "256x256", "decoder": "256x256"}

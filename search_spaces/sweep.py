@@ -44,6 +44,8 @@ class Scale:
     seeds: int = 2
     trials: int = 2
     confirm_seeds: int = 3
+    audit_size: int | None = None
+    """Test images for the audit; by default 50 at `smoke`, 1,000 at `paper`, and otherwise 500."""
     settings: Mapping[str, Setting] = field(default_factory=dict)
     arms: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
     """Values for single arms, by name. They override `settings`, and unlike pins they yield to `--set`."""

@@ -11,6 +11,8 @@ from trainables.errors import BadInput
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+LINE_SECONDS = 10.0
+"""Between lines of progress."""
 
 store_option = click.option(
     "--store",

@@ -1,10 +1,14 @@
 """Finding a study's MLflow experiment, and creating the embedded database."""
 
+import re
+
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import Metric
 
 from study.ledger import Ledger
 from study.store import Store, sqlite_uri
+from trainables.messages import now_ms
 
 STUDY_TAG = "study_id"
 
@@ -12,7 +16,7 @@ STUDY_TAG = "study_id"
 def connect(store: Store) -> MlflowClient:
     if store.tracking_uri == store.embedded_uri:
         create_database(store)
-    return MlflowClient(store.tracking_uri)
+    return MlflowClient(store.tracking_uri, registry_uri=store.tracking_uri)
 
 
 def create_database(store: Store) -> None:
@@ -44,3 +48,13 @@ def find_experiment(client: MlflowClient, store: Store, ledger: Ledger) -> str:
                 client.restore_experiment(experiment.experiment_id)
             return experiment.experiment_id
     raise RuntimeError(f"MLflow's experiments '{name}' and '{candidate}' both belong to something else")
+
+
+def log_metrics(client: MlflowClient, run_id: str, metrics: dict[str, float]) -> None:
+    now = now_ms()
+    client.log_batch(run_id, [Metric(legal(key), value, now, 0) for key, value in metrics.items()])
+
+
+def legal(key: str) -> str:
+    """MLflow refuses a whole batch for one other character in a key."""
+    return re.sub(r"[^\w\-./ ]", "_", key)[:250]

@@ -5,6 +5,7 @@ import sys
 from contextlib import redirect_stdout
 
 import click
+from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
 from study.cli import run_command, say, store_option
@@ -35,6 +36,9 @@ SEED_COUNT = click.IntRange(1, 10_000)
 )
 @click.option("--confirm-seeds", type=SEED_COUNT, metavar="N", help="Fresh seeds for the winner and its rivals.")
 @click.option("--no-confirm", is_flag=True, help="Stop after the search, and score no test data.")
+@click.option(
+    "--audit-size", type=click.IntRange(0), metavar="N", help="Test images for the winner's audit; 0 for none."
+)
 @click.option("--name", help="The study to start, resume or extend.")
 @store_option
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
@@ -48,6 +52,7 @@ def launch(
     trials: int | None,
     confirm_seeds: int | None,
     no_confirm: bool,
+    audit_size: int | None,
     name: str | None,
     store: Store,
     dry_run: bool,
@@ -77,7 +82,9 @@ def launch(
         seeds=seeds,
         trials=trials,
         confirm_seeds=0 if no_confirm else confirm_seeds,
+        audit_size=audit_size,
         name=name,
+        options=_typed_options(),
     )
     if dry_run:
         text, sizes = rehearse(plan, store)
@@ -88,6 +95,16 @@ def launch(
         say(answer.as_text())
     print(json.dumps(answer.as_json()) if as_json else answer.as_text())
     return exit_status
+
+
+def _typed_options() -> dict[str, object]:
+    """What it takes to launch this study again. A scale from the environment counts, but not a store."""
+    context = click.get_current_context()
+    options = context.params | {"store": context.params["store"].typed}
+    given = [key for key in options if context.get_parameter_source(key) != ParameterSource.DEFAULT]
+    if context.get_parameter_source("store") == ParameterSource.ENVIRONMENT:
+        given.remove("store")
+    return {key: options[key] for key in given if key not in ("settings", "dry_run", "as_json")}
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from typing import Any, Literal
 
 from filelock import FileLock, Timeout
 
+from study.analysis.table import Audit
 from study.store import LOG, unwritable
 from trainables.config import Params
 from trainables.errors import BadInput
@@ -67,6 +69,9 @@ class Record:
     ended_ms: int | None = None
     state: State = "unfinished"
     attempts: int = 0
+    launch: int = 0
+    """Of its last attempt."""
+    best_epoch: int | None = None
     curve: list[Point] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     error: str | None = None
@@ -93,11 +98,28 @@ class Ledger:
         self.records: list[Record] = []
         self.by_key: dict[tuple[str, int, int], Record] = {}
         self.configurations: dict[str, Configuration] = {}
+        self.audits: dict[int, Audit] = {}
+        """The last of each audited trial, the latest last."""
+        self.attacks = folder / "attacks"
         self._offset = 0
         self.catch_up()
 
     def checkpoint(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}.safetensors"
+
+    def best_checkpoint(self, trial: int) -> Path | None:
+        """Of the epoch with the best validation score."""
+        record = self.records[trial]
+        if record.best_epoch is None:
+            return None
+        ended_there = record.state == "complete" and record.best_epoch == record.curve[-1].epoch
+        return self.checkpoint(trial) if ended_there else self._earlier_best(trial)
+
+    def _earlier_best(self, trial: int) -> Path:
+        return self.folder / "checkpoints" / f"trial-{trial}-best.safetensors"
+
+    def model(self, trial: int) -> Path:
+        return self.folder / "models" / f"trial-{trial}"
 
     def resume_state(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}.resume"
@@ -146,8 +168,10 @@ class Ledger:
                 raise unwritable(self.folder, error) from error
             if self.log.stat().st_size > self._offset:
                 self._file.truncate(self._offset)
-            for leftover in self.folder.rglob(".*.partial"):
-                leftover.unlink(missing_ok=True)
+            for leftover in [*self.folder.glob(".*.partial"), *self.folder.glob("[cm]*/.*.partial")]:
+                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+            for record in self.records:
+                self._drop_unneeded(record)
             if not self.study:
                 self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
             yield
@@ -172,17 +196,23 @@ class Ledger:
     def update(self, update: Update) -> None:
         """Order matters: a result never precedes its checkpoint, nor a resume state the curve that it covers."""
         ended = update.state != "unfinished"
+        if update.best:
+            write_atomically(self._earlier_best(update.trial), update.best)
         if update.checkpoint and ended:
             write_atomically(self.checkpoint(update.trial), update.checkpoint)
         if update.points or update.checkpoint or ended:
-            content = {
-                key: getattr(update, key) for key in ("trial", "state", "precision", "seconds", "points", "error")
-            }
+            keys = ("trial", "state", "precision", "seconds", "points", "best_epoch", "error")
+            content = {key: getattr(update, key) for key in keys}
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
             write_atomically(self.resume_state(update.trial), update.checkpoint)
-        if self.records[update.trial].settled:
-            self.resume_state(update.trial).unlink(missing_ok=True)
+        self._drop_unneeded(self.records[update.trial])
+
+    def _drop_unneeded(self, record: Record) -> None:
+        if record.settled:
+            self.resume_state(record.trial).unlink(missing_ok=True)
+            if self.best_checkpoint(record.trial) != self._earlier_best(record.trial):
+                self._earlier_best(record.trial).unlink(missing_ok=True)
 
     def _apply(self, event: dict[str, Any]) -> None:
         match event["event"]:
@@ -202,9 +232,16 @@ class Ledger:
                 self.by_key[record.slot.key] = record
             case "attempt":
                 record = self.records[event["trial"]]
-                record.attempts += 1
+                record.attempts, record.launch = record.attempts + 1, len(self.launches) - 1
                 record.state, record.error, record.ended_ms = "unfinished", None, None
                 record.code_versions.add(self.launches[-1]["code_version"])
+            case "audit":
+                audit = Audit(**event["audit"])
+                self.audits.pop(audit.trial, None)
+                self.audits[audit.trial] = audit
+                record, scores = self.records[audit.trial], {"test/worst_case_accuracy": audit.worst_case}
+                record.metrics = record.metrics | scores
+                record.curve.append(Point(record.curve[-1].epoch, event["time_ms"], scores))
             case "update":
                 self._apply_update(self.records[event["trial"]], event)
 
@@ -215,6 +252,7 @@ class Ledger:
         logged = record.curve[-1].epoch if record.curve else 0
         record.curve += [point for point in points if point.epoch > logged]
         record.state, record.error, record.seconds = event["state"], event["error"], event["seconds"]
+        record.best_epoch = event["best_epoch"] or record.best_epoch
         if event["precision"]:
             record.precisions.add(event["precision"])
         if record.state != "unfinished":
@@ -223,3 +261,9 @@ class Ledger:
             record.metrics = points[-1].metrics
             if points[-1].epoch <= logged:
                 record.curve.append(points[-1]._replace(epoch=logged + 1))
+
+
+def launched_ledger(folder: Path) -> Ledger:
+    if not (ledger := Ledger(folder)).launches:
+        raise BadInput(f"the study '{folder.name}' has recorded nothing yet; launch it first")
+    return ledger

@@ -6,7 +6,7 @@ import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 from study.machine import Machine
 from study.store import MLFLOW_ENVIRONMENT
+from trainables.method import Method, user_modules
 
 ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
@@ -34,6 +35,14 @@ def import_ray() -> None:
     # A token of our own, or Ray would store one in the user's home.
     os.environ.update(ENVIRONMENT | MLFLOW_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray  # noqa: F401
+
+
+def send_by_value(methods: Iterable[type[Method]]) -> None:
+    """Workers cannot import a user's file."""
+    from ray import cloudpickle
+
+    for module in user_modules(methods):
+        cloudpickle.register_pickle_by_value(module)
 
 
 @contextmanager

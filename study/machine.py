@@ -1,9 +1,12 @@
 """The hardware and software that a launch runs on."""
 
+import json
 import platform
+import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, distribution, version
 from pathlib import Path
 
 import joblib
@@ -35,6 +38,17 @@ def code_version() -> str:
     """A digest of the code that trains and scores."""
     files = sorted(Path(trainables.__file__).parent.rglob("*.py"))
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def commit() -> str:
+    """Of this package: a checkout's, or the one that pip installed from."""
+    root = Path(trainables.__file__).parents[1]
+    with suppress(OSError, KeyError, subprocess.CalledProcessError, PackageNotFoundError):
+        if (root / ".git").exists():
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.strip()
+        return json.loads(distribution("robust-study").read_text("direct_url.json") or "{}")["vcs_info"]["commit_id"]
+    return "unknown"
 
 
 def versions() -> dict[str, str]:

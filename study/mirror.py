@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import threading
 import traceback
@@ -12,21 +11,22 @@ from typing import Any, NamedTuple
 
 from study.ledger import Ledger, Record
 from study.results import row
+from study.saved_view import TAG, saved_view
 from study.store import Store
 from study.tracking import MirrorIndex
-from trainables.messages import now_ms
 from trainables.startup import collector_paused
 
 with collector_paused():
     from mlflow.entities import Metric, Param, Run, RunTag
 
-    from study.experiment import connect, find_experiment
+    from study.experiment import connect, find_experiment, legal
+    from study.registry import register
+    from study.summary import NOTE, as_markdown, summarise
 
 POLL_SECONDS = 1.5
 LAST_TRIES = 3
 STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "seconds", "precision", "code_version")
-NOTE = "mlflow.note.content"
 
 
 class Sent(NamedTuple):
@@ -43,6 +43,7 @@ class Mirror:
         self.store, self.ledger = store, ledger
         self.client = connect(store)
         self.experiment = find_experiment(self.client, store, ledger)
+        self.client.set_experiment_tag(self.experiment, TAG, saved_view(ledger))
         self.index = MirrorIndex(self.experiment)
         self.sent: dict[int, Sent] = {}
         self.summaries: list[Run] = []
@@ -70,21 +71,9 @@ class Mirror:
             wanted = Sent(len(record.curve), record.state, record.attempts, status)
             if self.sent.get(record.trial) != wanted:
                 self._send(record, wanted)
-
-    def summarise(self, verdict: str, metrics: dict[str, float], report: str) -> None:
-        """One summary run. Its metrics could not be taken back, so a new verdict replaces the run."""
-        note = re.sub(r"([\\`*_\[\]<>!#|~])", r"\\\1", verdict)  # MLflow renders it as Markdown
-        current = [run.info.run_id for run in self.summaries if run.data.tags.get(NOTE) == note][:1]
-        for run in self.summaries:
-            if run.info.run_id not in current:
-                self.client.delete_run(run.info.run_id)
-        tags = {"stage": "summary", "scale": self.ledger.study["definition"]["scale"], NOTE: note}
-        run_id = current[0] if current else self.client.create_run(self.experiment, None, tags, "summary").info.run_id
-        if not current:
-            now = now_ms()
-            self.client.log_batch(run_id, [Metric(_legal(key), value, now, 0) for key, value in metrics.items()])
-        self.client.log_artifact(run_id, report)
-        self.client.set_terminated(run_id)
+        if closing:
+            self.index.model = register(self.client, self.ledger, self.experiment, self.index.runs)
+            self.index.write(self.store, self.ledger.folder)
 
     def _adopt(self, run: Run) -> None:
         tags = run.data.tags
@@ -105,14 +94,17 @@ class Mirror:
 
     def _create(self, record: Record) -> None:
         name = f"{record.slot.configuration.name} seed={record.slot.seed}"[:250]
-        run = self.client.create_run(self.experiment, record.started_ms, self._tags(record), name)
+        split = "test and validation splits" if record.slot.round else "validation split"
+        note = f"A {record.slot.stage} trial of {record.slot.configuration.arm}, scored on the {split}."
+        tags = self._tags(record) | {NOTE: as_markdown(f"{note} {self.ledger.launches[-1]['question']}"[:2000])}
+        run = self.client.create_run(self.experiment, record.started_ms, tags, name)
         self.index.runs[record.trial] = run.info.run_id
 
     def _send(self, record: Record, wanted: Sent) -> None:
         run_id, before = self.index.runs[record.trial], self.sent.get(record.trial)
         # Timestamps come from the ledger, so MLflow drops a point that is sent twice.
         metrics = [
-            Metric(_legal(key), value, point.time_ms, point.epoch)
+            Metric(legal(key), value, point.time_ms, point.epoch)
             for point in record.curve[before.points if before else 0 :]
             for key, value in point.metrics.items()
         ]
@@ -130,19 +122,15 @@ class Mirror:
             [Param(key, str(value)) for key, value in params.items()],
             [RunTag(key, value) for key, value in tags.items()],
         )
-        if record.state == "complete" and self.ledger.checkpoint(record.trial).exists():
-            self.client.log_artifact(run_id, str(self.ledger.checkpoint(record.trial)))
+        for checkpoint in {self.ledger.checkpoint(record.trial), self.ledger.best_checkpoint(record.trial)}:
+            if record.settled and checkpoint and checkpoint.exists():
+                self.client.log_artifact(run_id, str(checkpoint))
         # The status comes last, so a run that has its final status is whole.
         if wanted.status != "RUNNING":
             self.client.set_terminated(run_id, wanted.status, record.ended_ms)
         elif before and before.status != "RUNNING":
             self.client.update_run(run_id, "RUNNING")
         self.sent[record.trial] = wanted
-
-
-def _legal(key: str) -> str:
-    """MLflow refuses a whole batch for one other character in a key."""
-    return re.sub(r"[^\w\-./ ]", "_", key)
 
 
 def _listen(summaries: SimpleQueue[dict[str, Any]]) -> None:
@@ -162,7 +150,7 @@ def main(root: str, name: str) -> int:
             mirror = mirror or Mirror(store, ledger)
             mirror.sync(closing=summary is not None)
             if summary:
-                mirror.summarise(**summary)
+                summarise(mirror.client, mirror.experiment, mirror.summaries, ledger.folder, summary)
                 return 0
         except Exception:
             traceback.print_exc(limit=-1, chain=False)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rich.filesize import decimal
+
 from study.analysis.theory import predicted_collapse
 from study.machine import Machine
 from study.plan import Plan
@@ -11,12 +13,14 @@ from study.space import grid_size, has_range, label, points, varied
 SHOWN_POINTS = 7
 
 
-def outline(schedule: Schedule, machine: Machine) -> str:
+def outline(schedule: Schedule, machine: Machine, disk: int | None = None) -> str:
     plan = schedule.plan
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
     configurations = schedule.search_trials // schedule.seeds
     trials = f"{schedule.search_trials} search (configurations: {configurations}, seeds: {schedule.seeds})"
     trials += f" + {schedule.confirm_trials} confirm" if schedule.confirm_seeds else ", no confirm stage"
+    if schedule.confirm_seeds and plan.audit_size and plan.sweep.objective != "elbo":
+        trials += f", then an audit on {min(plan.audit_size, len(plan.data.test)):,} images"
     if schedule.ledger.records:
         trials += f"; up to {schedule.left} left to run" if schedule.left else "; none left to run"
     unsaid = [*plan.data.sizes, *(["eps", "attack_steps"] if plan.sweep.objective == "elbo" else [])]
@@ -30,6 +34,8 @@ def outline(schedule: Schedule, machine: Machine) -> str:
         "baselines": plan.definition["baselines"],
         "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
     }
+    if disk:
+        lines["disk"] = f"about {decimal(disk)} when finished"
     if plan.sweep.fit and plan.fitted:
         budget = f"{plan.trials * plan.fit_budget} configurations to another arm's {plan.trials}"
         lines["fitted"] = f"{label(varied(plan.fitted))} where {label(plan.sweep.fit.where)}, with {budget}"

@@ -2,19 +2,22 @@
 
 import ast
 import inspect
-import sys
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from hashlib import sha256
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from search_spaces import Arm, Sweep
+from search_spaces.catalogue import BUILT_IN
+from study.analysis.phrases import spell
 from study.ledger import Configuration
-from study.space import Space, grid_size, has_range, label, spell, varied
+from study.space import Space, grid_size, has_range, label, varied
 from trainables.config import Params
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
-from trainables.method import Method
+from trainables.method import Method, user_modules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,10 @@ class Plan:
     confirm_seeds: int
     """0 for no confirm stage."""
     confirm_all: bool
+    audit_size: int
+    """0 for no audit."""
+    options: dict[str, Any]
+    """The launch's own, from which the verdict writes commands."""
     init: bytes | None
     """The checkpoint that the parameter `init` stands for."""
 
@@ -46,10 +53,15 @@ class Plan:
         return {arm.method.name: arm.method for arm in (*self.arms, *self.baselines)}
 
     @property
-    def user_modules(self) -> list[ModuleType]:
-        """Where the methods that are not built in, and their parents, are defined."""
-        classes = [c for method in self.methods.values() for c in method.__mro__ if issubclass(c, Method)]
-        return [sys.modules[name] for name in sorted({c.__module__ for c in classes if not c.is_built_in()})]
+    def sweep_file(self) -> str | None:
+        return None if self.options["sweep"] in BUILT_IN else str(Path(self.options["sweep"]).expanduser().resolve())
+
+    @property
+    def limits(self) -> dict[str, tuple[float, float]]:
+        """The legal range of each varied number."""
+        fields = {key: field for arm in self.arms for key, field in arm.method.parameters_by_name().items()}
+        varied = fields.keys() & (self.axis | self.nuisance | self.fitted).keys()
+        return {key: fields[key].metadata["bounds"] for key in sorted(varied) if "bounds" in fields[key].metadata}
 
     def nuisance_of(self, baseline: Arm | None) -> Space:
         """The nuisance parameters that apply to a baseline, or to any axis arm."""
@@ -105,8 +117,8 @@ class Plan:
         for baseline in self.baselines:
             definition[f"baseline {baseline.name}"] = f"{baseline.method.name} {label(baseline.pins)}".strip()
         definition |= {f"arm {arm.name}": f"{arm.method.name} {label(arm.pins)}" for arm in self.arms if arm.pins}
-        if self.user_modules:
-            definition["source of the method"] = _source_digest(self.user_modules)
+        if modules := user_modules(self.methods.values()):
+            definition["source of the method"] = _source_digest(modules)
         return definition | self.constants | varied(self.nuisance | self.fitted)
 
     @property

@@ -21,7 +21,8 @@ from trainables.methods.autoencoder import Autoencoder
 from trainables.methods.contrastive import Contrastive
 
 OBJECTIVES = ("robust_accuracy", "clean_accuracy", "elbo")
-FLAGS = ("seeds", "trials", "confirm_seeds", "data", "scale")
+FLAGS = ("seeds", "trials", "confirm_seeds", "audit_size", "data", "scale")
+AUDIT_SIZES = {"smoke": 50, "paper": 1000}
 MAX_TRIALS = 100_000
 CHECKED_POINTS = 64
 
@@ -36,7 +37,9 @@ def make_plan(
     seeds: int | None = None,
     trials: int | None = None,
     confirm_seeds: int | None = None,
+    audit_size: int | None = None,
     name: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Plan:
     """`None` takes the scale's own value. Raises `BadInput`."""
     if scale not in sweep.scales:
@@ -105,6 +108,8 @@ def make_plan(
         trials=trials or max(preset.trials, grid_size(nuisance)),  # by default every listed value is tried
         confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
         confirm_all=sweep_name.startswith("compare_"),
+        audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
+        options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,
     )
     if (size := plan.most_search_trials) > MAX_TRIALS:

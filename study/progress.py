@@ -8,12 +8,11 @@ from rich import progress as bars
 from rich.console import Console
 
 from study.analysis.ranking import finalists, standings
-from study.cli import say
+from study.cli import LINE_SECONDS, say
 from study.results import row
 from study.schedule import Schedule
 from trainables.messages import Update
 
-LINE_SECONDS = 10.0
 BAR_SECONDS = 0.5
 
 

@@ -1,10 +1,15 @@
 """From the ledger to what a user reads: verdict, report and Parquet table."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from study.analysis.columns import main_sheet
+from study.analysis.exports import as_csv, as_latex
+from study.analysis.ranking import standings
+from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
 from study.ledger import Ledger
 from study.results import results_table, write_parquet
@@ -21,17 +26,21 @@ class Answer:
     verdict: Verdict
     report: Path
     results: Path
+    model: str | None
+    """The winner's URI in MLflow's registry."""
 
     def as_text(self) -> str:
-        places = {"report": self.report, "results": self.results}
+        places: dict[str, object] = {"report": self.report, "results": self.results}
         if self.verdict.best:
             places["checkpoint"] = self.verdict.best["checkpoint"]
+        if self.model:
+            places["model"] = self.model
         lines = [f"  {name:<10} {place}" for name, place in places.items()]
         lines.append(f"  {'MLflow UI':<10} {self.store.ui_command(self.ledger.folder.name)}")
-        return "\n".join(["", *self.verdict.sentences, "", *lines])
+        return "\n".join(["", str(self.verdict), "", *lines])
 
     def as_json(self) -> dict[str, Any]:
-        best = None
+        best, audit = None, self.verdict.audit
         if self.verdict.best:
             record = self.ledger.records[self.verdict.best["trial"]]
             best = {key: self.verdict.best[key] for key in ("trial", "stage", "arm", "method", "seed", "checkpoint")}
@@ -42,24 +51,50 @@ class Answer:
             "report": str(self.report),
             "tracking_uri": self.store.tracking_uri,
             "best": best,
+            "model": self.model,
+            "audit": audit
+            and {key: v for key, v in asdict(audit).items() if key != "examples"} | {"passed": audit.passed},
             "verdict": self.verdict.sentences,
+            "doubts": [doubt._asdict() for doubt in self.verdict.doubts],
             "scores": self.verdict.scores,
             "margins": [asdict(margin) for margin in self.verdict.margins],
         }
 
 
-def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict, Path], None] | None = None) -> Answer:
+def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | None = None, pdf: bool = False) -> Answer:
     """`drain` runs between the report, which MLflow stores, and the table, which lists MLflow's runs."""
+    table = results_table(ledger)
+    verdict, report = judge(table), ledger.folder / "report.html"
+    _write_report(table, verdict, report, pdf)
+    if drain:
+        drain(verdict)
+    index, audit = MirrorIndex.read(store, ledger.folder), verdict.audit
+    promoted = audit and audit.passed and ledger.model(audit.trial).exists()
+    results = write_parquet(table, index.runs, ledger.folder)
+    return Answer(store, ledger, verdict, report, results, index.model if promoted else None)
+
+
+def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> None:
+    """And beside it, the figures and the main table."""
     with collector_paused():
         # Here, so that the drawing libraries do not delay the first trial.
+        from study.analysis.figures import draw
         from study.analysis.page import render_page
+        from study.importance import importances
         from study.pictures import read_pictures
 
-    table = results_table(ledger)
-    verdict = judge(table)
-    report = ledger.folder / "report.html"
-    write_atomically(report, render_page(table, verdict, read_pictures).encode())
-    if drain:
-        drain(verdict, report)
-    results = write_parquet(table, MirrorIndex.read(store, ledger.folder).runs, ledger.folder)
-    return Answer(store, ledger, verdict, report, results)
+    about, plots = table.about, draw(table, verdict, importances(table))
+    main = main_sheet(standings(table.rows, about.objective), verdict.confirmed, about)
+    files = {"table.csv": as_csv(main), "table.tex": as_latex(main, about)}
+    for plot in (plot for section in plots.values() for plot in section):
+        name = "figures/" + "-".join(re.findall(r"\w+", plot.description.lower()))[:150]
+        files |= {f"{name}.svg": plot.svg} | ({f"{name}.pdf": plot.save("pdf")} if pdf else {})
+    if plots:
+        files["figures/answer.png"] = plots["axis"][0].save("png")  # MLflow's descriptions show no SVG
+    files[report.name] = render_page(table, verdict, plots, read_pictures).encode()
+    (report.parent / "figures").mkdir(exist_ok=True)
+    for stale in report.parent.glob("figures/[!.]*"):
+        if f"figures/{stale.name}" not in files:
+            stale.unlink(missing_ok=True)
+    for name, content in files.items():
+        write_atomically(report.parent / name, content)

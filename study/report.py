@@ -3,23 +3,21 @@
 import click
 
 from study.cli import run_command, store_option
-from study.ledger import Ledger
+from study.ledger import launched_ledger
 from study.store import Store, unwritable
-from trainables.errors import BadInput
 
 
 @click.command()
 @click.argument("name")
+@click.option("--pdf", is_flag=True, help="Write each figure as PDF too.")
 @store_option
-def report(name: str, store: Store) -> int:
+def report(name: str, pdf: bool, store: Store) -> int:
     """Rebuild the verdict, the report and the results table of the study NAME. Trains nothing."""
     from study.publish import publish  # late, so that --help is quick
 
-    ledger = Ledger(store.existing_folder(name))
-    if not ledger.launches:
-        raise BadInput(f"the study '{name}' has recorded nothing yet; launch it first")
+    ledger = launched_ledger(store.existing_folder(name))
     try:
-        answer = publish(store, ledger)
+        answer = publish(store, ledger, pdf=pdf)
     except OSError as error:
         raise unwritable(ledger.folder, error) from error
     print(answer.as_text())

@@ -10,11 +10,12 @@ from optuna.distributions import CategoricalDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState, create_trial
 
+from study.analysis.phrases import spell
 from study.analysis.ranking import standings
 from study.ledger import Configuration, Ledger
 from study.plan import Plan
 from study.results import row
-from study.space import Space, contains, label, listed_values, points, spell, varied
+from study.space import Space, contains, label, listed_values, points, varied
 
 JOURNAL = "optuna.journal"
 

@@ -71,7 +71,7 @@ class PackSearcher(Searcher):
             params=slot.configuration.params,
             seed=slot.seed,
             score_test=slot.stage == "confirm",
-            attack=self.schedule.plan.sweep.objective != "elbo",
+            objective=self.schedule.plan.sweep.objective,
         )
         return assignment, resume.read_bytes() if resume.exists() else None
 

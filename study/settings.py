@@ -10,7 +10,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from search_spaces.sweep import Setting
-from study.space import spell
+from study.analysis.phrases import spell
 from trainables.config import Value, check, kind
 from trainables.errors import BadInput
 

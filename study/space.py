@@ -8,16 +8,10 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from torch.quasirandom import SobolEngine
 
+from study.analysis.phrases import spell
 from trainables.config import Params
 
 Space = dict[str, BaseDistribution]
-
-
-def spell(value: object) -> str:
-    """As a user would type it. Numbers that agree to six significant digits are one value."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def label(values: Mapping[str, object]) -> str:

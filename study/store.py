@@ -22,6 +22,7 @@ MLFLOW_ENVIRONMENT = {
 
 class Store:
     def __init__(self, root: Path) -> None:
+        self.typed = str(root)
         self.root = root.expanduser().resolve()
         self.database = self.root / "mlflow.db"
         self.artifacts = self.root / "mlflow-artifacts"

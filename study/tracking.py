@@ -33,6 +33,8 @@ class MirrorIndex:
 
     experiment: str | None = None
     runs: dict[int, str] = field(default_factory=dict)
+    model: str | None = None
+    """The URI of the registered winner."""
 
     @staticmethod
     def path(store: Store, folder: Path) -> Path:
@@ -46,7 +48,7 @@ class MirrorIndex:
         if not cls.path(store, folder).exists():
             return cls()
         saved = json.loads(cls.path(store, folder).read_bytes())
-        return cls(saved["experiment"], {int(trial): run for trial, run in saved["runs"].items()})
+        return cls(saved["experiment"], {int(trial): run for trial, run in saved["runs"].items()}, saved["model"])
 
     def write(self, store: Store, folder: Path) -> None:
         write_atomically(self.path(store, folder), json.dumps(asdict(self)).encode())
@@ -76,11 +78,12 @@ class Tracker:
         self.process.kill()
         self.process.communicate()
 
-    def finish(self, verdict: "Verdict", report: Path) -> None:
+    def finish(self, verdict: "Verdict") -> None:
         """Send the summary and wait, within a limit, for MLflow to catch up."""
         margins = {f"margin/{margin.arm}/{margin.baseline}": margin.mean for margin in verdict.margins}
         metrics = {f"best/{key}": score for key, score in verdict.scores.items()} | margins
-        summary = {"verdict": "\n\n".join(verdict.sentences), "metrics": metrics, "report": str(report)}
+        summary = {"findings": verdict.findings, "doubts": verdict.doubts, "metrics": metrics}
+        summary["scale"] = self.ledger.study["definition"]["scale"]
         assert self.process.stdin
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(summary).encode() + b"\n")

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from unittest.mock import patch
 
-from ray import cloudpickle, tune
+from ray import tune
 
 from study.interrupt import Interrupt
 from study.machine import Machine
@@ -17,8 +17,6 @@ from trainables.tune import PackTrainable
 
 def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: Path) -> None:
     plan = schedule.plan
-    for module in plan.user_modules:
-        cloudpickle.register_pickle_by_value(module)  # workers cannot import the user's file
     trainable = tune.with_parameters(PackTrainable, methods=plan.methods, data=plan.data, init=plan.init)
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 import click
 
+from study import saved_view
 from study.cli import run_command, say, store_option
 from study.interrupt import Interrupt
 from study.ledger import Ledger
@@ -50,8 +51,7 @@ def _runs_page(store: Store, ledger: Ledger) -> str:
     experiment = MirrorIndex.read(store, ledger.folder).experiment
     if experiment is None:
         return "#/experiments?workflowType=machine_learning"
-    order = f"metrics.`val/{ledger.study['definition']['objective']}`"
-    query = urlencode({"workflowType": "machine_learning", "orderByKey": order, "orderByAsc": "false"})
+    query = urlencode({"workflowType": "machine_learning", "viewStateShareKey": saved_view.KEY})
     return f"#/experiments/{experiment}/runs?{query}"
 
 

@@ -3,9 +3,10 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from study.analysis.phrases import spell
 from study.inputs import content_name
 from study.ledger import Configuration
-from study.space import Space, describe, spell
+from study.space import Space, describe
 from trainables.checkpoint import load_classifier
 from trainables.config import SCORING, Params
 from trainables.data.splits import Shape

@@ -15,14 +15,15 @@ ROOT = Path(__file__).parents[1]
 OWN_DEFAULTS = {("avae_ss", "decoder_noise"), *(("linear_vae", key) for key in ("lr", "lr_schedule", "encoder"))}
 
 
-def test_the_example_sweep_runs(tmp_path):
-    (tmp_path / "beta.py").write_text(re.search(r"```python\n(.*?)```", (ROOT / "docs/sweeps.md").read_text(), re.S)[1])
-    study = launch("beta.py", "--set", "epochs=1", "--seeds", 1, "--trials", 1, "--no-confirm", cwd=tmp_path)
-    assert [(row["method"], row["kl_weight"], row["state"]) for row in study.rows] == [
-        ("betavae", 2, "complete"),
-        ("betavae", 4, "complete"),
-        ("vae", None, "complete"),
-    ]
+def test_the_example_is_short_is_in_the_manual_and_gets_everything(tmp_path):
+    example = (ROOT / "examples/beta_vae.py").read_text()
+    assert len(example.splitlines()) < 40
+    assert example in (ROOT / "docs/own-method.md").read_text()
+    (tmp_path / "beta_vae.py").write_text(example)
+    study = launch("beta_vae.py", "--scale", "smoke", "--confirm-seeds", 1, "--audit-size", 5, cwd=tmp_path)
+    assert [(row["method"], row["kl_weight"]) for row in study.rows[2:4]] == [("betavae", 8), ("vae", None)]
+    assert {row["state"] for row in study.rows} == {"complete"}
+    assert study.answer["model"] == "models:/beta_vae-smoke@best"
 
 
 @pytest.mark.parametrize("line", re.findall(r"^python -m study\.launch (\w.*)", (ROOT / "README.md").read_text(), re.M))

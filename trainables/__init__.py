@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 def load(checkpoint: str | PathLike[str], task: str | None = None) -> nn.Module:
     """Return an eval-mode module that maps `[n, C, H, W]` images in 0..1 to logits.
 
-    `task` picks the probe on data with several; the default is the first. No code in the checkpoint is run.
+    `task` picks the probe on data with several; the default is the first. The module's `encoder`
+    maps the same images to features. No code in the checkpoint is run.
     """
     # Imported here so that commands which train nothing do not pay for torch.
     from trainables.checkpoint import load_classifier

@@ -1,8 +1,10 @@
-"""Checkpoints: one safetensors file, with a JSON description in its header."""
+"""Checkpoints: one safetensors file, with a JSON description in its header. Nothing is ever unpickled."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from os import PathLike
+from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -31,43 +33,60 @@ def from_bytes(content: bytes) -> tuple[dict[str, Tensor], dict]:
     return load(content), json.loads(header["__metadata__"][HEADER_KEY])
 
 
-def final_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: int) -> bytes:
+def scored_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: int) -> bytes:
     tensors = {f"method/{name}": tensor for name, tensor in method.state_dict().items()}
     for task, classifier in classifiers.items():
         tensors |= {f"probe/{task}/weight": classifier.weight, f"probe/{task}/bias": classifier.bias}
     with evaluating(method), torch.no_grad():
         tensors |= {f"picture/{name}": (255 * grid).round().byte() for name, grid in method.pictures(seed).items()}
     description = {"method": method.name, "params": asdict(method.config), "shape": method.shape}
-    return to_bytes(tensors, description | {"tasks": list(classifiers)})
+    data = {"data": method.data.name, "class_names": method.data.class_names}
+    return to_bytes(tensors, description | data | {"tasks": list(classifiers)})
 
 
 def start_from(method: Method, content: bytes) -> None:
     """Take a finished trial's networks and σ², but keep this method's own ρ and classifier."""
     saved = from_bytes(content)[0]
-    shared = {
-        name: saved[f"method/{name}"]
-        for name in method.state_dict()
-        if name.partition(".")[0] not in ("rho", "finetuning")
-    }
-    method.load_state_dict(shared, strict=False)
+    shared = [name for name in method.state_dict() if name.partition(".")[0] not in ("rho", "finetuning")]
+    method.load_state_dict({name: saved[f"method/{name}"] for name in shared}, strict=False)
+
+
+def read_description(checkpoint: str | PathLike[str]) -> dict:
+    """Raises `BadInput` unless the file is a whole checkpoint of a trial that was scored."""
+    try:
+        with Path(checkpoint).open("rb"), safe_open(str(checkpoint), "pt") as file:
+            description = json.loads((file.metadata() or {})[HEADER_KEY])
+        newer = description["format"] > FORMAT
+    except OSError as error:
+        raise BadInput(f"cannot read the checkpoint {checkpoint} ({error.strerror or error})") from error
+    except SafetensorError as error:
+        raise BadInput(f"{checkpoint} is cut short, or is not a safetensors file ({error})") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise BadInput(f"{checkpoint} is a safetensors file, but not a checkpoint of a study") from error
+    if newer:
+        raise BadInput(f"{checkpoint} was written by a newer release; upgrade to load it")
+    if "tasks" not in description:
+        raise BadInput(f"{checkpoint} is the state of an unfinished trial; launch its study again to finish it")
+    return description
 
 
 def load_classifier(checkpoint: str | PathLike[str], task: str | None = None) -> Classifier:
+    read_description(checkpoint)
     try:
-        with safe_open(str(checkpoint), "pt") as file:
-            description = json.loads((file.metadata() or {})[HEADER_KEY])
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        tasks = description["tasks"]
-    except (OSError, SafetensorError, KeyError) as error:
-        raise BadInput(f"{checkpoint} is not a finished trial's checkpoint ({error})") from error
-    if description["format"] > FORMAT:
-        raise BadInput(f"{checkpoint} was written by a newer release; upgrade to load it")
-    if description["method"] not in METHODS:
-        raise BadInput(f"{checkpoint} holds the method '{description['method']}'; import the file that defines it")
-    task = tasks[0] if task is None else task
-    if task not in tasks:
-        raise unknown("task", task, tasks)
+        return classifier_from(Path(checkpoint).read_bytes(), METHODS, task)
+    except BadInput as error:
+        raise BadInput(f"{checkpoint}: {error}") from error
+    except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+        raise BadInput(f"{checkpoint} does not fit its method as that is now defined ({error!r})") from error
 
-    method = METHODS[description["method"]].create(description["params"], tuple(description["shape"]), seed=0)
+
+def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: str | None = None) -> Classifier:
+    tensors, description = from_bytes(content)
+    if description["method"] not in methods:
+        raise BadInput(f"it holds the method '{description['method']}'; import the file that defines it")
+    task = description["tasks"][0] if task is None else task
+    if task not in description["tasks"]:
+        raise unknown("task", task, description["tasks"])
+    method = methods[description["method"]].create(description["params"], tuple(description["shape"]), seed=0)
     method.load_state_dict({name: tensors[f"method/{name}"] for name in method.state_dict()})
-    return Classifier(method, tensors[f"probe/{task}/weight"], tensors[f"probe/{task}/bias"]).eval()
+    return Classifier(method, tensors[f"probe/{task}/weight"].clone(), tensors[f"probe/{task}/bias"].clone()).eval()

@@ -21,7 +21,7 @@ class Loop:
     """Trains `method` one step at a time. Batch order and noise are functions of the seed and the step."""
 
     def __init__(self, method: Method, data: Data, seed: int, precision: str) -> None:
-        self.device = data.train.images.device
+        self.device = data.device
         self.method = method.to(self.device)
         self.method.prepare(data)
         self.seed = seed
@@ -41,15 +41,12 @@ class Loop:
         self.seconds = 0.0
         self.loss_limit = math.inf
         self.epoch_sums: dict[str, float] = {}
-        self.batches: Tensor | None = None
         self._enter_phase_of(0)
 
     def step(self) -> dict[str, float] | None:
         """Take a step; if it ends an epoch, return the epoch's means. Raises `FloatingPointError` on divergence."""
         began = time.perf_counter()
         self._follow_schedule()
-        if self.batches is None:
-            self.batches = self._shuffle()
         steps_per_epoch = len(self.batches)
         position = (self.steps - self.phase_starts[self.method.phase]) % steps_per_epoch
         self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
@@ -67,7 +64,10 @@ class Loop:
             return None
         self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
         means = {f"train/{name}": total / steps_per_epoch for name, total in self.epoch_sums.items()}
-        self.epoch, self.epoch_sums, self.batches = self.epoch + 1, {}, None
+        if len(set(self.phase_starts)) > 2:
+            means["train/phase"] = self.method.phase
+        self.epoch, self.epoch_sums = self.epoch + 1, {}
+        self.batches = self._shuffle()
         return means
 
     def state(self) -> tuple[dict[str, Tensor], dict]:
@@ -102,6 +102,7 @@ class Loop:
         self.method.phase = bisect_right(self.phase_starts, step) - 1
         self.optimizer = self.method.optimizer()
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
+        self.batches = self._shuffle()
 
     def _follow_schedule(self) -> None:
         if self.steps in self.phase_starts:

@@ -17,8 +17,8 @@ class Assignment:
     seed: int
     score_test: bool = False
     """True in the confirm stage only."""
-    attack: bool = True
-    """False in a study that is ranked by the ELBO."""
+    objective: str = "robust_accuracy"
+    """Under `elbo` no attack is run."""
 
 
 def now_ms() -> int:
@@ -46,4 +46,8 @@ class Update:
     points: list[Point] = field(default_factory=list)
     checkpoint: bytes | None = None
     """The final checkpoint of a complete trial, or the state to resume an unfinished one from."""
+    best_epoch: int | None = None
+    """Set when an epoch has scored at least as well on validation as all before it."""
+    best: bytes | None = None
+    """That epoch's checkpoint, unless it is the final one."""
     error: str | None = None

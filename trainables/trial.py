@@ -29,8 +29,10 @@ class Trial:
         self.method_class = methods[assignment.method]
         self.data = data
         self.resume, self.init = resume, init
-        self.precision = training_precision(data.train.images.device)
+        self.precision = training_precision(data.device)
         self.splits = ["val", "test"] if assignment.score_test else ["val"]
+        self.attack = assignment.objective != "elbo"
+        self.best_score = -math.inf
 
     @cached_property
     def loop(self) -> Loop:
@@ -39,7 +41,9 @@ class Trial:
         method = self.method_class.create(self.assignment.params, self.data.shape, seed)
         loop = Loop(method, self.data, seed, self.precision)
         if self.resume is not None:
-            loop.restore(*checkpoint.from_bytes(self.resume))
+            tensors, values = checkpoint.from_bytes(self.resume)
+            loop.restore(tensors, values)
+            self.best_score = values["best_score"]
         elif self.init is not None and "init" in self.assignment.params:
             checkpoint.start_from(method, self.init)
         return loop
@@ -61,11 +65,12 @@ class Trial:
                     break
             update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
             if save and update.state == "unfinished":
-                update.checkpoint = checkpoint.to_bytes(*self.loop.state())
+                tensors, values = self.loop.state()
+                update.checkpoint = checkpoint.to_bytes(tensors, values | {"best_score": self.best_score})
         except FloatingPointError as error:
             update.state, update.error = "diverged", str(error)
             # Logged as the last values, so that no earlier score stands for the trial.
-            worst = {"robust_accuracy": 0.0} if self.assignment.attack else {"elbo": -math.inf}
+            worst = {"robust_accuracy": 0.0} if self.attack else {"elbo": -math.inf}
             worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
             update.points.append(Point(epoch, now_ms(), scores))
@@ -78,9 +83,12 @@ class Trial:
         last = self.loop.steps == self.loop.total_steps
         if last or (method.config.eval_every and epoch % method.config.eval_every == 0):
             classifiers = fit_classifiers(method, self.data)
-            scores = score(method, classifiers, self.splits if last else ["val"], seed, self.assignment.attack)
+            scores = score(method, classifiers, self.splits if last else ["val"], seed, self.attack)
             # A curve's points are means over an epoch, but its last value is the finished model's own.
             metrics = metrics | scores if last else scores | metrics
+            if (objective := scores[f"val/{self.assignment.objective}"]) >= self.best_score:
+                self.best_score, update.best_epoch = objective, epoch
+                update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
             if last:
-                update.checkpoint, update.state = checkpoint.final_checkpoint(method, classifiers, seed), "complete"
+                update.checkpoint, update.state = checkpoint.scored_checkpoint(method, classifiers, seed), "complete"
         update.points.append(Point(epoch, now_ms(), metrics))

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import NamedTuple
 
-from study.analysis.ranking import Standing
+from study.analysis.ranking import Standing, in_axis_order
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
 
@@ -29,6 +29,25 @@ def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
     columns = [column for column in columns if any(map(column.cell, standings))]
     rows = [(standing.configuration, [column.cell(standing) for column in columns]) for standing in standings]
     return Sheet([column.heading for column in columns], rows)
+
+
+def main_sheet(ranked: list[Standing], confirmed: list[Standing], about: About) -> Sheet:
+    """For each arm at its best nuisance values: means and standard deviations over seeds, one number to a cell."""
+    names = {"elbo": ("ELBO", 1), "collapse_percent": ("collapse %", 1)}
+    if about.objective != "elbo":
+        names = {"clean_accuracy": ("clean", 3), "robust_accuracy": ("robust", 3)}
+    arms, tested = in_axis_order(ranked, about.axis), {standing.configuration: standing for standing in confirmed}
+    stages: dict[str, list[Standing | None]] = {"val": [*arms], "test": [tested.get(arm.configuration) for arm in arms]}
+    columns: dict[str, list[str]] = {}
+    for split, found in stages.items():
+        for metric, (heading, digits) in names.items():
+            seeds = [standing.values(f"{split}/{metric}") if standing else [] for standing in found]
+            columns[f"{split} {heading}"] = [f"{fmean(values):.{digits}f}" if values else "" for values in seeds]
+            if metric == about.objective:
+                columns[f"{split} s.d."] = [f"{stdev(v):.{digits}f}" if len(v) > 1 else "" for v in seeds]
+        columns[f"{split} seeds"] = [str(len(standing.rows)) if standing else "" for standing in found]
+    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    return Sheet(list(columns), [(arm.arm, [cells[n] for cells in columns.values()]) for n, arm in enumerate(arms)])
 
 
 def _accuracy_columns(standings: list[Standing], split: str) -> list[Column]:

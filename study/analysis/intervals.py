@@ -65,3 +65,10 @@ def sampling_error(accuracies: Sequence[float], images: int) -> float:
     # Agresti and Coull's adjustment keeps it above zero at accuracies of 0 and 1.
     shares = [(accuracy * images + 2) / (images + 4) for accuracy in accuracies]
     return 1.96 * math.sqrt(sum(share * (1 - share) for share in shares) / (images + 4))
+
+
+def binomial_interval(accuracy: float, images: int) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    spread = 1.96**2 / images
+    centre, half = accuracy + spread / 2, math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4))
+    return max(0.0, (centre - half) / (1 + spread)), min(1.0, (centre + half) / (1 + spread))

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import Any
 
@@ -33,11 +34,15 @@ class Standing:
         """Its value on this axis."""
         return self.rows[0]["alias" if key == "method" else key]
 
-    @property
+    def varies(self, key: str) -> bool:
+        """Whether the study chose its value of this parameter, and not a pin or a default."""
+        return f" {key}=" in f" {self.configuration}"
+
+    @cached_property
     def complete(self) -> list[Row]:
         return [row for row in self.rows if row["state"] == "complete"]
 
-    @property
+    @cached_property
     def score(self) -> float:
         return self.mean(f"val/{self.objective}")
 
@@ -86,6 +91,11 @@ def best_per_arm(ranked: list[Standing]) -> list[Standing]:
     for standing in ranked:
         best.setdefault(standing.arm, standing)
     return list(best.values())
+
+
+def in_axis_order(ranked: list[Standing], axis: list[str]) -> list[Standing]:
+    """Each arm's best configuration, with the baselines last."""
+    return sorted(best_per_arm(ranked), key=lambda arm: (arm.baseline, [] if arm.baseline else list(map(arm.at, axis))))
 
 
 def finalists(ranked: list[Standing], every_arm: bool = False) -> list[Standing]:

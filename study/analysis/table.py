@@ -1,9 +1,53 @@
 """The results table in memory."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dimension:
+    """What a study's launches have asked of one varied parameter."""
+
+    values: list[Any]
+    """Sorted; empty for a range."""
+    low: Any
+    high: Any
+    log: bool = False
+    least: float = -math.inf
+    most: float = math.inf
+    """The method's own limits."""
+
+    @property
+    def numeric(self) -> bool:
+        return not isinstance(self.low, str | bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """What strong attacks and the masking checks found of one trial's checkpoint, on some of the test images."""
+
+    trial: int
+    images: int
+    eps: float
+    accuracies: dict[str, float]
+    """`clean`, and under each attack."""
+    worst_case: float
+    """The share of images that withstand every attack."""
+    checks: list[dict[str, Any]]
+    settings: dict[str, dict[str, Any]]
+    warnings: list[str]
+    radii: list[float]
+    curves: dict[str, list[float]]
+    """Each finalist's accuracy under PGD at those radii."""
+    examples: dict[str, Any]
+
+    @property
+    def passed(self) -> bool:
+        return all(check["passed"] for check in self.checks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +60,8 @@ class About:
     data: str
     objective: str
     axis: list[str]
+    space: dict[str, Dimension]
+    """The axis, nuisance and fitted parameters."""
     sampled: bool
     """Whether TPE chose any axis values."""
     fitted: list[str]
@@ -29,8 +75,14 @@ class About:
     """Of the training data, where they predict collapse."""
     rounds: list[list[str]]
     """The configurations that each round confirms, the winner first."""
+    audits: list[Audit]
+    classes: dict[str, list[int]]
+    """Each class's training, validation and test images."""
     definition: dict[str, str]
     commands: list[str]
+    options: dict[str, Any]
+    """Of the last launch."""
+    sweep_file: str | None
     versions: dict[str, str]
 
 
@@ -38,3 +90,8 @@ class About:
 class Table:
     about: About
     rows: list[Row]
+    points: Mapping[int, Sequence[tuple[int, int, dict[str, float]]]] = field(default_factory=dict)
+    """By trial: the epoch, time and metrics of each point of its curves."""
+
+    def curve(self, row: Row, metric: str) -> dict[int, float]:
+        return {epoch: metrics[metric] for epoch, _, metrics in self.points.get(row["trial"], []) if metric in metrics}

@@ -1,15 +1,14 @@
 """The answer in a few sentences, under the rules of evidence in docs/evidence.md."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from study.analysis.intervals import holm_intervals, paired, sampling_error, ties
-from study.analysis.ranking import Standing, best_per_arm, finalists, group, standings
-from study.analysis.table import About, Row, Table
-
-MOST_NAMED = 6
+from study.analysis.doubts import Doubt, doubts, mishaps
+from study.analysis.intervals import binomial_interval, holm_intervals, paired, sampling_error
+from study.analysis.phrases import command, count
+from study.analysis.ranking import Standing, finalists, group, standings
+from study.analysis.table import About, Audit, Row, Table
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,8 @@ class Margin:
 
 @dataclass(frozen=True)
 class Verdict:
-    sentences: list[str]
+    findings: list[str]
+    doubts: list[Doubt]
     best: Row | None = None
     """One trial of the winner."""
     scores: dict[str, float] = field(default_factory=dict)
@@ -34,40 +34,82 @@ class Verdict:
     margins: list[Margin] = field(default_factory=list)
     confirmed: list[Standing] = field(default_factory=list)
     """The finalists' confirm trials, if the last round confirms this winner."""
+    audit: Audit | None = None
+    """Of `best`."""
+
+    @property
+    def sentences(self) -> list[str]:
+        return [*self.findings, *(doubt.sentence for doubt in self.doubts)]
+
+    def __str__(self) -> str:
+        doubted = (f"{sentence}\n    {remedy}" if remedy else sentence for sentence, remedy in self.doubts)
+        return "\n".join([*self.findings, *doubted])
 
 
 def judge(table: Table) -> Verdict:
     about = table.about
     ranked = standings(table.rows, about.objective)
     if not (leaders := finalists(ranked)):
-        return Verdict(["No answer: no configuration on the axis has completed.", *_mishaps(table)])
+        return Verdict(["No answer: no configuration on the axis has completed."], list(mishaps(table)))
     winner = leaders[0]
     scores = _scores(winner, "val")
     where = f"{about.scale} scale, {about.data}"
-    on_validation = f"On validation, over {_seeds(len(winner.rows))}: {_in_words(winner, 'val', about)}."
+    on_validation = f"On validation, over {count(len(winner.rows), 'seed')}: {_in_words(winner, 'val', about)}."
 
     ended = sum(len(standing.rows) for standing in ranked)
     if ended < about.search_trials:
-        sentences = [f"Leader so far ({where}): {winner.configuration}.", on_validation]
-        sentences.append(f"No claim yet: {ended} of {about.search_trials} search trials have ended.")
-        return Verdict([*sentences, *_mishaps(table)], winner.best_trial, scores)
+        early = Doubt(
+            f"No claim yet: {ended} of {about.search_trials} search trials have ended.", command(about.options)
+        )
+        findings = [f"Leader so far ({where}): {winner.configuration}.", on_validation]
+        return Verdict(findings, [early, *mishaps(table)], winner.best_trial, scores)
 
-    sentences, margins = [f"Best ({where}): {winner.configuration}."], []
-    confirmed = _confirmed(table, winner)
-    if confirmed:
-        scores |= _scores(confirmed[0], "test")
-        fresh = _seeds(len(confirmed[0].rows), "fresh ")
-        sentences.append(f"On the test split, over {fresh}: {_in_words(confirmed[0], 'test', about)}.")
-        margins = _margins(confirmed, about)
-        sentences += _claims(confirmed, margins, about)
-    else:
-        sentences += [
-            on_validation,
-            "No claim: it is unconfirmed, and the best validation score of a search runs high.",
-        ]
-    sentences += [*_rivals(winner, ranked, about), *_doubts(confirmed, ranked, table), *_mishaps(table)]
+    findings, confirmed = [f"Best ({where}): {winner.configuration}."], _confirmed(table, winner)
     best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
-    return Verdict(sentences, best, scores, margins, confirmed)
+    audit, margins = next((audit for audit in about.audits if audit.trial == best["trial"]), None), []
+    if confirmed:
+        scores |= _scores(confirmed[0], "test") | ({"test/worst_case_accuracy": audit.worst_case} if audit else {})
+        fresh = count(len(confirmed[0].rows), "fresh seed")
+        findings.append(f"On the test split, over {fresh}: {_in_words(confirmed[0], 'test', about)}.")
+        margins = _margins(confirmed, about)
+        findings += [*_audited(audit), *_claims(confirmed, margins, about)]
+        unsure: Iterable[Doubt] = _weak_evidence(confirmed, margins, audit, about)
+    else:
+        findings.append(on_validation)
+        sentence = "No claim: it is unconfirmed, and the best validation score of a search runs high."
+        unsure = [Doubt(sentence, command(about.options, no_confirm=False))]
+    all_doubts = [*unsure, *doubts(winner, confirmed, ranked, table), *mishaps(table)]
+    return Verdict(findings, all_doubts, best, scores, margins, confirmed, audit)
+
+
+def _weak_evidence(
+    confirmed: list[Standing], margins: list[Margin], audit: Audit | None, about: About
+) -> Iterator[Doubt]:
+    if audit is None and about.objective != "elbo":
+        sentence = "No stronger attack has audited it, so it is not called robust and not registered."
+        yield Doubt(sentence, command(about.options, audit_size=None, no_confirm=False))
+    if len(margins) < len(_pairs(confirmed, about)) or any(margin.low <= 0 <= margin.high for margin in margins):
+        more = command(about.options, confirm_seeds=max(3, 2 * about.confirm_seeds), no_confirm=False)
+        yield Doubt(f"With {count(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen.", more)
+
+
+def _audited(audit: Audit | None) -> Iterator[str]:
+    if audit is None:
+        return
+    low, high = binomial_interval(audit.worst_case, audit.images)
+    yield (
+        f"Audit of its best checkpoint on {audit.images:,} test images: clean {audit.accuracies['clean']:.3f}, "
+        f"PGD {audit.accuracies['pgd']:.3f}, worst case {audit.worst_case:.3f} (95% interval {low:.3f} to {high:.3f}) "
+        f"with strong PGD and AutoAttack{'; it passes the masking checks' * audit.passed}."
+    )
+    failed = {check["name"]: check["finding"] for check in audit.checks if not check["passed"]}
+    if "chance" in failed:
+        yield f"It has collapsed to chance ({failed['chance']}), so it is not registered."
+    elif failed:
+        yield (
+            f"It fails {len(failed)} of the checks for gradient masking ({'; '.join(failed.values())}). "
+            "Do not trust its PGD figures or their margins; it is not registered."
+        )
 
 
 def _confirmed(table: Table, winner: Standing) -> list[Standing]:
@@ -97,7 +139,8 @@ def _margins(confirmed: list[Standing], about: About) -> list[Margin]:
         for ours, theirs in _pairs(confirmed, about)
         if (difference := paired(ours.by_seed(key), theirs.by_seed(key), images))
     }
-    intervals = holm_intervals(list(differences.values()))
+    most = math.inf if about.objective == "elbo" else 1.0  # that two accuracies can differ by
+    intervals = [(max(low, -most), min(high, most)) for low, high in holm_intervals(list(differences.values()))]
     return [Margin(*arms, d.mean, *ends, d.n) for (arms, d), ends in zip(differences.items(), intervals, strict=True)]
 
 
@@ -124,50 +167,6 @@ def _claims(confirmed: list[Standing], margins: list[Margin], about: About) -> I
         yield f"Intervals cover seeds; having {images:,} test images adds up to ±{scale * max(errors):.1f} {unit}."
 
 
-def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[str]:
-    others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.eligible]
-    if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
-        yield f"On validation no value on the axis scores above {_some(ahead)}."
-    # A lost seed's zero is no measure of spread, and would make everything tie.
-    arms = [winner, *(other for other in others if not other.baseline and other.complete == other.rows)]
-    if len(arms) < 2:
-        return
-    if len(winner.rows) < 2:
-        yield "One search seed cannot tell which arms tie with it; launch again with --seeds 3."
-    elif tied := ties([arm.by_seed(f"val/{about.objective}") for arm in arms], int(about.definition["val_size"])):
-        yield f"It ties on validation with {_some([arms[index].arm for index in tied])}; more --seeds may part them."
-
-
-def _doubts(confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[str]:
-    about, tested = table.about, [standing.configuration for standing in confirmed]
-    for best in best_per_arm(ranked) if confirmed else []:
-        if best.baseline and best.configuration not in tested:
-            if any(standing.arm == best.arm for standing in confirmed):
-                yield f"The search has since found a better {best.arm} than the one confirmed: {best.configuration}."
-            else:
-                yield f"There is no margin over {best.arm}, which has no confirmed trial."
-    budgets = Counter(standing.arm for standing in ranked if not standing.baseline)
-    if about.fitted and (usual := [count for arm, count in budgets.items() if arm not in about.fitted]):
-        yield (
-            f"TPE fitted {_some(about.fitted)} over {max(budgets.values())} configurations where other arms had "
-            f"{max(usual)}, which flatters a validation score."
-        )
-    if len(about.rounds) > 1:
-        yield f"The test split has been opened for {len(about.rounds)} rounds; only the last can count."
-    for column, plural in (("precision", "precisions"), ("code_version", "code versions")):
-        if len(values := {value for row in table.rows for value in (row[column] or "").split()}) > 1:
-            yield f"This study mixes {plural}: {_some(sorted(values))}."
-
-
-def _mishaps(table: Table) -> Iterator[str]:
-    rows, penalty = table.rows, "disqualify their configurations" if table.about.objective == "elbo" else "score 0"
-    if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
-        yield f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {_some(list(diverged))}."
-    if failed := Counter(row["error"].strip().splitlines()[-1] for row in rows if row["state"] == "failed"):
-        cause = failed.most_common(1)[0][0]
-        yield f"{failed.total()} of {len(rows)} trials failed ({cause}); launching again retries them."
-
-
 def _scores(standing: Standing, split: str) -> dict[str, float]:
     names = ("elbo", "collapse_percent") if standing.objective == "elbo" else ("clean_accuracy", "robust_accuracy")
     return {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in names}
@@ -184,12 +183,3 @@ def _in_words(standing: Standing, split: str, about: About) -> str:
 def _briefly(standing: Standing) -> str:
     first, second = _scores(standing, "test").values()
     return f"ELBO {first:.1f}" if standing.objective == "elbo" else f"clean {first:.3f}, robust {second:.3f}"
-
-
-def _seeds(n: int, kind: str = "") -> str:
-    return f"{n} {kind}seed{'s' * (n != 1)}"
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more

@@ -76,8 +76,8 @@ def test_the_winner_comes_from_validation_and_its_margin_is_a_paired_t_interval(
 def test_the_best_checkpoint_downloads_from_mlflow_and_scores_as_recorded(smoke, digits, tmp_path):
     row = smoke.rows[smoke.answer["best"]["trial"]]
     assert (row["stage"], row["checkpoint"]) == ("confirm", smoke.answer["best"]["checkpoint"])
-    (artifact,) = smoke.client.list_artifacts(row["mlflow_run_id"])
-    model = trainables.load(smoke.client.download_artifacts(row["mlflow_run_id"], artifact.path, str(tmp_path)))
+    name = Path(row["checkpoint"]).name
+    model = trainables.load(smoke.client.download_artifacts(row["mlflow_run_id"], name, str(tmp_path)))
     with torch.no_grad():
         right = model(as_float(digits.test.images)).argmax(1) == digits.test.labels["class"]
     assert right.sum().item() / 200 == row["test/clean_accuracy"]
@@ -88,7 +88,12 @@ def test_mlflow_mirrors_the_table_and_holds_the_verdict(smoke):
     assert smoke.client.get_experiment_by_name("sweep_rho-smoke")
     (summary,) = [run for run in smoke.runs() if run.info.run_name == "summary"]
     assert summary.data.tags["mlflow.note.content"].startswith(smoke.answer["verdict"][0])
-    assert [file.path for file in smoke.client.list_artifacts(summary.info.run_id)] == ["report.html"]
+    assert [file.path for file in smoke.client.list_artifacts(summary.info.run_id)] == [
+        "figures",
+        "report.html",
+        "table.csv",
+        "table.tex",
+    ]
 
 
 def test_optuna_holds_the_search_and_never_the_confirm_stage(smoke):
@@ -102,9 +107,11 @@ def test_optuna_holds_the_search_and_never_the_confirm_stage(smoke):
 def test_the_report_is_rebuilt_from_a_moved_store_without_training(smoke, tmp_path):
     shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
     (report := tmp_path / "results" / smoke.folder.name / "report.html").unlink()
-    rebuilt = run("report", smoke.folder.name, cwd=tmp_path)
+    rebuilt = run("report", smoke.folder.name, "--pdf", cwd=tmp_path)
     assert rebuilt.returncode == 0
-    assert "\n".join(smoke.answer["verdict"]) in rebuilt.stdout
+    assert [line for line in rebuilt.stdout.splitlines() if line[:1].strip()] == smoke.answer["verdict"]
+    figures = [path.stem for path in sorted(smoke.folder.glob("figures/*.svg"))]
+    assert [path.stem for path in sorted(report.parent.glob("figures/*.pdf"))] == figures != []
     assert f"checkpoint {tmp_path}" in rebuilt.stdout
     assert report.read_text() == Path(smoke.answer["report"]).read_text()
 
@@ -126,3 +133,5 @@ def test_the_default_sweep_finds_a_real_effect(tmp_path):
     (margin,) = answer["margins"]
     assert margin["mean"] >= 0.20
     assert margin["low"] > 0
+    assert answer["scores"]["test/worst_case_accuracy"] >= 0.35
+    assert answer["model"] == "models:/sweep_rho@best"

@@ -4,7 +4,7 @@ from study.ledger import Configuration, Ledger, Slot
 from trainables.errors import BadInput
 from trainables.messages import Point, Update
 
-SLOT = Slot(Configuration("rho=0.9", "rho=0.9", "avae", {"rho": 0.9}, baseline=False, sampled=False), 0, 0)
+SLOT = Slot(Configuration("rho=0.9", "rho=0.9", "avae", "avae", {"rho": 0.9}, baseline=False, sampled=False), 0, 0)
 
 
 def points(*epochs, time_ms):
@@ -56,3 +56,17 @@ def test_a_damaged_or_newer_log_is_refused(ledger, old, new, message):
     ledger.log.write_bytes(ledger.log.read_bytes().replace(old, new, 1))
     with pytest.raises(BadInput, match=message):
         Ledger(ledger.folder)
+
+
+@pytest.mark.parametrize(("last_best", "kept"), [(None, {b"peak", b"last"}), (3, {b"last"})])
+def test_the_best_epochs_checkpoint_is_kept_unless_it_is_the_last(tmp_path, last_best, kept):
+    ledger = Ledger(tmp_path)
+    with ledger.writing({}):
+        ledger.append("launch", code_version="a")
+        ledger.start(SLOT)
+        ledger.update(Update(trial=0, points=points(1, 2, time_ms=1), best_epoch=2, best=b"peak", checkpoint=b"state"))
+        ledger.update(
+            Update(trial=0, state="complete", points=points(3, time_ms=1), best_epoch=last_best, checkpoint=b"last")
+        )
+    assert {path.read_bytes() for path in (tmp_path / "checkpoints").iterdir()} == kept
+    assert Ledger(tmp_path).best_checkpoint(0).read_bytes() == (b"last" if last_best else b"peak")

@@ -44,7 +44,9 @@ def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_
         **{("raises", seed): "failed" for seed in range(3)},
     }
     assert study.answer["best"]["params"]["fault"] == "none"
-    assert "4 of 12 trials failed (RuntimeError: a <b>planted</b> fault)" in study.verdict
+    assert re.search(
+        r"4 of 12 trials failed \(\S*faulty.py, line 30: RuntimeError: a <b>planted</b> fault", study.verdict
+    )
     study.assert_mlflow_agrees()
 
     report = Path(study.answer["report"]).read_text()

@@ -19,7 +19,7 @@ from trainables.errors import BadInput
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"sweep_rho", "sweep_sigma2", "compare_vaes", "sweep_alpha"}))
 def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
-    study = launch(name, "--scale", "smoke", "--confirm-seeds", 2, cwd=tmp_path)
+    study = launch(name, "--scale", "smoke", "--confirm-seeds", 2, "--audit-size", 0, cwd=tmp_path)
     assert {row["state"] for row in study.rows} == {"complete"}
     assert study.answer["margins"]
     study.assert_mlflow_agrees()
@@ -53,9 +53,10 @@ def test_a_dry_run_predicts_collapse_from_the_spectrum(tmp_path, digits):
     )
 
 
+@pytest.mark.slow
 def test_a_comparison_and_post_training_of_its_vae(tmp_path):
     command = ["compare_vaes", "--scale", "smoke", "--data", "color-digits"]
-    study = launch(*command, "--confirm-seeds", 2, cwd=tmp_path)
+    study = launch(*command, "--confirm-seeds", 2, "--audit-size", 0, cwd=tmp_path)
     study.assert_mlflow_agrees()
     assert {m["arm"] for m in study.answer["margins"]} == {f"method={m}" for m in ("avae", "se", "se_avae", "avae_ss")}
     assert all(row["seconds"] > 0 and row["val/color/clean_accuracy"] > 0 for row in study.rows)
@@ -80,7 +81,7 @@ def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path
     for typed, flags, message in [
         (["latent=8"], {}, "latent=8 contradicts init, which has latent=16"),
         ([], {"data": "color-digits"}, "is for images of shape"),
-        ([f"init={tmp_path}/absent"], {}, "absent is not a finished trial's checkpoint"),
+        ([f"init={tmp_path}/absent"], {}, "cannot read the checkpoint"),
         ([], {"sweep": "sweep_rho"}, "unknown key 'init'"),
     ]:
         with pytest.raises(BadInput, match=message):

@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import save
 
 import trainables
-from trainables.checkpoint import final_checkpoint, from_bytes, to_bytes
+from trainables.checkpoint import from_bytes, scored_checkpoint, to_bytes
 from trainables.data.named import load_data
 from trainables.errors import BadInput
 from trainables.evaluation.scores import fit_classifiers
@@ -15,7 +15,7 @@ def content():
     data = load_data("color-digits", {"train_size": 100, "val_size": 10, "test_size": 10})
     method = VAE.create({"latent": 4, "encoder": "8", "decoder": "none"}, data.shape, 0)
     method.prepare(data)
-    return final_checkpoint(method, fit_classifiers(method, data), seed=0)
+    return scored_checkpoint(method, fit_classifiers(method, data), seed=0)
 
 
 def load(tmp_path, content, task=None):
@@ -37,13 +37,32 @@ def test_loading_leaves_the_callers_random_state_alone(tmp_path, content):
     assert torch.equal(state, torch.get_rng_state())
 
 
-def test_a_torn_foreign_pickled_or_absent_file_is_named(tmp_path, content):
-    torch.save({"weight": torch.ones(1)}, tmp_path / "pickle")
-    for bad in (content[:-10], b"", save({"weight": torch.ones(1)}), (tmp_path / "pickle").read_bytes()):
-        with pytest.raises(BadInput, match="file is not a finished trial's checkpoint"):
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_a_torn_foreign_pickled_or_absent_file_is_named_and_nothing_is_unpickled(tmp_path, content):
+    torch.save(Trap(tmp_path / "sprung"), tmp_path / "pickle")
+    tensors, description = from_bytes(content)
+    for bad, cause in [
+        *((content[:length], "file is cut short") for length in (0, 5, 100, -10)),
+        ((tmp_path / "pickle").read_bytes(), "not a safetensors file"),
+        (save(tensors), "not a checkpoint of a study"),
+        (save(tensors, {"robust-study": "[1"}), "not a checkpoint of a study"),
+        (to_bytes(tensors, {"steps": 3}), "unfinished trial"),
+        (to_bytes({}, description), "does not fit its method"),
+        (to_bytes(tensors, description | {"params": {"latent": 5}}), "does not fit its method"),
+    ]:
+        with pytest.raises(BadInput, match=cause):
             load(tmp_path, bad)
-    with pytest.raises(BadInput, match="absent is not"):
-        trainables.load(tmp_path / "absent")
+    assert not (tmp_path / "sprung").exists()
+    for path, cause in [(tmp_path / "absent", "No such file"), (tmp_path, "Is a directory")]:
+        with pytest.raises(BadInput, match=cause):
+            trainables.load(path)
 
 
 @pytest.mark.parametrize(("change", "advice"), [({"method": "mine"}, "import the file"), ({"format": 2}, "upgrade")])

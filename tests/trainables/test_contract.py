@@ -159,3 +159,14 @@ def test_bf16_gradients_point_the_way_of_float32_ones(name, digits):
             found = torch.autograd.grad(loss, list(method.parameters()), materialize_grads=True)
             gradients.append(torch.cat([part.flatten() for part in found]))
         assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_images_streamed_from_the_host_train_as_resident_ones_do(name, digits, monkeypatch):
+    resident = digits.to(torch.device("cuda", 0))
+    monkeypatch.setattr("trainables.data.splits.GPU_SHARE", 0)
+    streamed = digits.to(torch.device("cuda", 0))
+    assert (resident.train.images.is_cuda, streamed.train.images.is_cuda) == (True, False)
+    ours, theirs = (trial(name, data).advance() for data in (streamed, resident))
+    assert ours.state == "complete", ours.error
+    assert ours.points[0].metrics == pytest.approx(theirs.points[0].metrics, rel=0.02)

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from trainables.checkpoint import from_bytes
 from trainables.data.named import load_data
 from trainables.data.splits import Split
 from trainables.loop import Loop
 from trainables.messages import Assignment
+from trainables.method import METHODS
 from trainables.methods import VAE
 from trainables.trial import Trial
 
@@ -114,8 +116,21 @@ def test_the_cosine_schedule_warms_up_and_ends_at_zero_for_every_group(digits):
 
 def test_a_study_ranked_by_elbo_runs_no_attack_and_disqualifies_a_diverged_trial(digits):
     def last(**params):
-        assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, attack=False)
+        assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, objective="elbo")
         return Trial(assignment, {"it": VAE}, digits).advance().points[-1].metrics
 
     assert not [key for key in last() if "robust" in key]
     assert last(lr=1e9) == {"val/clean_accuracy": 0, "val/elbo": -math.inf}
+
+
+def test_the_best_validation_epoch_is_saved_also_across_a_resume(digits, monkeypatch):
+    scores = iter([0.2, 0.7, 0.5, 0.6])
+    monkeypatch.setattr("trainables.trial.score", lambda *_: {"val/robust_accuracy": next(scores)})
+    params = {"epochs": 4, "eval_every": 1, "batch_size": 1000, "encoder": "8", "decoder": "8"}
+    assignment = Assignment(trial=0, method="vae", params=params, seed=0)
+    first = Trial(assignment, METHODS, digits)
+    _, second = (first.advance(seconds=0, save=True) for _ in range(2))
+    assert second.best_epoch == 2
+    assert from_bytes(second.best)[0]["method/decoder.0.weight"].equal(first.loop.method.decoder[0].weight)
+    rest = Trial(assignment, METHODS, digits, resume=second.checkpoint).advance()
+    assert (rest.state, rest.best_epoch, rest.best) == ("complete", None, None)

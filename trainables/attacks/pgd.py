@@ -1,9 +1,24 @@
-"""Projected gradient ascent in the L∞ ball (Madry et al., 2018)."""
+"""Projected gradient ascent in the L∞ ball (Madry et al., 2018), for a fixed number of steps."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
+
+
+class Box(NamedTuple):
+    """The images in 0..1 within an L∞ radius of some others."""
+
+    low: Tensor
+    high: Tensor
+
+    @classmethod
+    def around(cls, x: Tensor, eps: float | Tensor) -> "Box":
+        return cls((x - eps).clamp(min=0), (x + eps).clamp(max=1))
+
+    def step(self, x: Tensor, gradient: Tensor, stride: Tensor) -> Tensor:
+        return x.addcmul(gradient.sign(), stride).clamp(*self)
 
 
 def random_start(x: Tensor, generator: Generator) -> Tensor:
@@ -23,17 +38,16 @@ def pgd(
 ) -> Tensor:
     """Raise the sum of `objective` by signed steps of `reach` · eps / steps from `x + eps * start`.
 
-    Only the input's gradient is computed.
+    Only the input's gradient is computed, and no value is read back, so this stacks and needs no host sync.
     """
-    low, high = (x - eps).clamp(min=0), (x + eps).clamp(max=1)
-    stride = torch.as_tensor(reach * eps / steps, dtype=x.dtype, device=x.device)
-    adversarial = (x + eps * start).clamp(low, high) if clip_start else x + eps * start
+    box, stride = Box.around(x, eps), torch.as_tensor(reach * eps / steps, dtype=x.dtype, device=x.device)
+    adversarial = (x + eps * start).clamp(*box) if clip_start else x + eps * start
     for _ in range(steps):
-        adversarial = adversarial.addcmul(_input_gradient(objective, adversarial).sign(), stride).clamp(low, high)
+        adversarial = box.step(adversarial, input_gradient(objective, adversarial), stride)
     return adversarial
 
 
-def _input_gradient(objective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def input_gradient(objective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     # Under vmap only torch.func can differentiate; elsewhere its wrappers would add a fifth to an attack.
     if torch._C._are_functorch_transforms_active():
         return torch.func.grad(lambda images: objective(images).sum())(x)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from trainables.data.splits import Data, Shape, as_float
+from trainables.data.splits import Data, Shape, fetch
 from trainables.randomness import stream
 
 MARGIN = 1e-6
@@ -53,7 +53,7 @@ class Plain(nn.Module):
 
     @staticmethod
     def observe(data: Data, split: str, rows: slice) -> Observed:
-        images = as_float(getattr(data, split).images[rows])
+        images = getattr(data, split).floats(rows)
         return Observed(images, images.new_zeros(len(images)))
 
     def training_batch(self, data: Data, rows: Tensor, generator: Generator) -> Tensor:
@@ -91,10 +91,10 @@ class Logit(Plain):
 
     @staticmethod
     def observe(data: Data, split: str, rows: slice) -> Observed:
-        return Observed(*(part[rows] for part in _dequantised(data, split)))
+        return Observed(*(fetch(part, rows, data.device) for part in _dequantised(data, split)))
 
     def training_batch(self, data: Data, rows: Tensor, generator: Generator) -> Tensor:
-        return _dequantised(data, "train").y.index_select(0, rows)
+        return fetch(_dequantised(data, "train").y, rows, data.device)
 
     def from_image(self, x: Tensor) -> Tensor:
         """Each pixel at the middle of its bin: no noise, so a classifier is a function that can be attacked."""

@@ -25,7 +25,7 @@ class Spectrum(NamedTuple):
 @lru_cache(maxsize=1)
 def principal_axes(data: Data, preprocessing: str) -> Spectrum:
     observe, n, pixels = PREPROCESSING[preprocessing].observe, len(data.train), math.prod(data.shape)
-    total = data.train.images.new_zeros(pixels, dtype=torch.float64)
+    total = torch.zeros(pixels, dtype=torch.float64, device=data.device)
     products = total.new_zeros(pixels, pixels)
     for first in range(0, n, 2000):
         y = observe(data, "train", slice(first, first + 2000)).y.flatten(1).double()

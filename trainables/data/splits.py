@@ -8,12 +8,27 @@ import torch
 from torch import Generator, Tensor
 
 from trainables.data.color import paint, random_colors
+from trainables.randomness import stream
 
 Shape = tuple[int, ...]
 """Channels, height and width."""
 
 CHUNK = 500
 """Images at a time when a whole split is scored."""
+
+
+GPU_SHARE = 1 / 8
+"""Of free memory, for one split's images. Their logits take four times as much again."""
+
+
+def fetch(table: Tensor, rows: slice | Tensor, device: torch.device) -> Tensor:
+    if isinstance(rows, slice):
+        return table[rows].to(device)
+    if table.device == device:
+        return table.index_select(0, rows)
+    # Through pinned memory, so that the copy overlaps the GPU's work.
+    staged = torch.empty(len(rows), *table.shape[1:], dtype=table.dtype, pin_memory=True)
+    return torch.index_select(table, 0, rows.cpu(), out=staged).to(device, non_blocking=True)
 
 
 def as_float(images: Tensor) -> Tensor:
@@ -34,8 +49,34 @@ class Split:
         # Copies, because pickling a view would send the whole set to every worker.
         return Split(self.images[rows].clone(), {task: labels[rows].clone() for task, labels in self.labels.items()})
 
+    @property
+    def first_labels(self) -> Tensor:
+        """Of the task that a study ranks by."""
+        return next(iter(self.labels.values()))
+
+    @property
+    def commonest_share(self) -> float:
+        """The accuracy of always naming the commonest class."""
+        return self.first_labels.bincount().max().item() / len(self)
+
+    def spread(self, n: int) -> "Split":
+        """At most `n` images, in a fixed random order. Asking for more keeps the earlier ones."""
+        return self[torch.randperm(len(self), generator=stream("cpu", "spread"))[:n]]
+
+    def fingerprint(self) -> str:
+        return _digest([self])
+
     def to(self, device: torch.device) -> "Split":
-        return Split(self.images.to(device), {task: labels.to(device) for task, labels in self.labels.items()})
+        """Images that would crowd a GPU stay in host memory, and `fetch` brings them a batch at a time."""
+        crowding = (
+            torch.device(device).type == "cuda" and self.images.nbytes > GPU_SHARE * torch.cuda.mem_get_info(device)[0]
+        )
+        labels = {task: labels.to(device) for task, labels in self.labels.items()}
+        return Split(self.images if crowding else self.images.to(device), labels)
+
+    def floats(self, rows: slice | Tensor) -> Tensor:
+        """These images in 0..1, on the labels' device."""
+        return as_float(fetch(self.images, rows, self.first_labels.device))
 
 
 @dataclass(frozen=True, eq=False)  # hashed by identity, so that what is derived from it can be cached
@@ -66,6 +107,10 @@ class Data:
         return self.pretraining or self
 
     @property
+    def device(self) -> torch.device:
+        return self.train.first_labels.device
+
+    @property
     def shape(self) -> Shape:
         return tuple(self.train.images.shape[1:])
 
@@ -73,14 +118,17 @@ class Data:
     def sizes(self) -> dict[str, int]:
         return {"train_size": len(self.train), "val_size": len(self.val), "test_size": len(self.test)}
 
+    @property
+    def class_sizes(self) -> dict[str, list[int]]:
+        """By the name of each of the first task's classes: its training, validation and test images."""
+        n = next(iter(self.classes.values()))
+        counts = torch.stack(
+            [split.first_labels.bincount(minlength=n) for split in (self.train, self.val, self.test)], 1
+        )
+        return dict(zip(self.class_names or map(str, range(n)), counts.tolist(), strict=True))
+
     def fingerprint(self) -> str:
-        digest = sha256()
-        for split in (self.train, self.val, self.test):
-            for tensor in (split.images, *split.labels.values()):
-                digest.update(tensor.contiguous().numpy().data)
-        if self.pretraining:
-            digest.update(self.pretraining.fingerprint().encode())
-        return digest.hexdigest()[:16]
+        return _digest([self.train, self.val, self.test, *([self.pretraining.train] if self.pretraining else [])])
 
     def to(self, device: torch.device) -> Self:
         pretraining = self.pretraining and self.pretraining.to(device)
@@ -88,7 +136,15 @@ class Data:
         return replace(self, train=train, val=val, test=test, pretraining=pretraining)
 
     def training_images(self, rows: Tensor, generator: Generator) -> Tensor:
-        images = self.train.images.index_select(0, rows)
+        images = fetch(self.train.images, rows, self.device)
         if self.recolor:
             images = paint(images.amax(1, keepdim=True), random_colors(len(rows), generator))
         return as_float(images)
+
+
+def _digest(splits: list[Split]) -> str:
+    digest = sha256()
+    for split in splits:
+        for tensor in (split.images, *split.labels.values()):
+            digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()[:16]

@@ -34,7 +34,7 @@ def drift_scores(model: Autoencoder, splits: Sequence[str], probe: Callable[[Ten
         trips = islice(round_trips(model, model.pixels.observe(model.data, split, rows).y), steps + 1)
         kept = {t: trip for t, trip in enumerate(trips) if t in (0, 1, steps)}
         (_, first_mean), (reconstruction, _), (last, last_mean) = kept[0], kept[1], kept[steps]
-        labels = next(iter(getattr(model.data, split).labels.values()))[rows]
+        labels = getattr(model.data, split).first_labels[rows]
         found = {
             # Relative, since methods differ in the scale of their latents.
             "drift": (last_mean - first_mean).norm(dim=1).mean() / first_mean.norm(dim=1).mean().clamp(min=1e-12),

@@ -15,7 +15,6 @@ from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
 from trainables.attacks.pgd import pgd, random_start
-from trainables.data.splits import as_float
 from trainables.evaluation.probe import Classifier
 from trainables.evaluation.scores import accuracies
 from trainables.method import Batch, Method
@@ -93,7 +92,7 @@ class Finetuning(nn.Module):
     @torch.no_grad()
     def keep_best(self, seed: int, restore: bool) -> None:
         """After an epoch. With `restore`, end on the best one and drop the copy."""
-        x, labels = as_float(self.data.val.images[:SELECTION_IMAGES]), self.data.val.labels[self.task]
+        x, labels = self.data.val.floats(slice(SELECTION_IMAGES)), self.data.val.labels[self.task]
         classifier, generator = Classifier(self.method, self.weight, self.bias), stream(x.device, seed, "selection")
         accuracy = accuracies(classifier, x, labels[: len(x)], self.config, generator)["robust_accuracy"].float().mean()
         improved = accuracy >= self.best_accuracy

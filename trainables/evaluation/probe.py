@@ -10,16 +10,31 @@ L2_PENALTY = 1e-4
 MAX_ITERATIONS = 100
 
 
+class Encoder(nn.Module):
+    """Images in 0..1 to the `[n, features]` representation that probes read."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.method = method
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.method.encode(x)
+
+
 class Classifier(nn.Module):
     """A method's encoder, then a probe: images in 0..1 to logits."""
 
     def __init__(self, method: Method, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.method = method
+        self.encoder = Encoder(method)
         self.weight, self.bias = nn.Parameter(weight), nn.Parameter(bias)
 
+    @property
+    def method(self) -> Method:
+        return self.encoder.method
+
     def forward(self, x: Tensor) -> Tensor:
-        return self.probe(self.method.encode(x))
+        return self.probe(self.encoder(x))
 
     def probe(self, features: Tensor) -> Tensor:
         return F.linear(features, self.weight, self.bias)

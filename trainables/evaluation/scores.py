@@ -9,17 +9,17 @@ from torch import Generator, Tensor
 
 from trainables.attacks.pgd import pgd, random_start
 from trainables.config import Config
-from trainables.data.splits import CHUNK, Data, as_float
+from trainables.data.splits import CHUNK, Data, Split
 from trainables.evaluation.probe import Classifier, fit_probe
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 from trainables.randomness import stream
 
 
-def encode_all(method: Method, images: Tensor) -> Tensor:
+def encode_all(method: Method, split: Split) -> Tensor:
     """Raises `FloatingPointError` on a broken encoder."""
     with evaluating(method), torch.no_grad():
-        features = torch.cat([method.encode(as_float(part)) for part in images.split(CHUNK)])
+        features = torch.cat([method.encode(split.floats(slice(n, n + CHUNK))) for n in range(0, len(split), CHUNK)])
     if not features.square().sum().isfinite():
         raise FloatingPointError("the encoder's output is not finite")
     return features
@@ -27,7 +27,7 @@ def encode_all(method: Method, images: Tensor) -> Tensor:
 
 def fit_classifiers(method: Method, data: Data) -> dict[str, Classifier]:
     """A probe for each task, fitted on clean training images unless the method has trained its own."""
-    features, classifiers = encode_all(method, data.train.images), {}
+    features, classifiers = encode_all(method, data.train), {}
     for position, (task, classes) in enumerate(data.classes.items()):
         trained = None if position else method.trained_probe()
         classifiers[task] = Classifier(method, *(trained or fit_probe(features, data.train.labels[task], classes)))
@@ -65,7 +65,7 @@ def score(
         counts: dict[str, float] = defaultdict(int)
         for first in range(0, len(held_out), CHUNK):
             rows = slice(first, first + CHUNK)
-            x = as_float(held_out.images[rows])
+            x = held_out.floats(rows)
             for position, (task, classifier) in enumerate(classifiers.items()):
                 generator = stream(x.device, seed, "attack", split, first)
                 labels = held_out.labels[task][rows]

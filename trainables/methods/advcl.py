@@ -109,7 +109,7 @@ class AdvCL(Asymmetric):
 
     def begin_phase(self, seed: int) -> None:
         if self.clusters and self.phase == PRETRAINING and self.phases()[CLUSTERING]:
-            features = encode_all(self, self.data.unlabelled.train.images)
+            features = encode_all(self, self.data.unlabelled.train)
             self.clusters.assign(features, stream(features.device, seed, "clusters"))
             # The clean SimCLR borrowed these networks, so they start again.
             self.load_state_dict(self.create(asdict(self.config), self.shape, seed).state_dict(), strict=False)

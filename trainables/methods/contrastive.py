@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from trainables.config import MAX_WIDTH, Widths, bounded, layer_widths, one_of
 from trainables.data import augment
-from trainables.data.splits import Data, Shape, as_float
+from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
 from trainables.evaluation.finetuning import PROTOCOLS, Finetuning
 from trainables.method import Batch, Method
@@ -135,5 +135,5 @@ class Contrastive(Method, abstract=True):
         return (finetuning.weight.detach(), finetuning.bias.detach()) if (finetuning := self._finetuning_now) else None
 
     def pictures(self, seed: int) -> dict[str, Tensor]:
-        x = as_float(self.data.val.images[:PICTURE_IMAGES])
+        x = self.data.val.floats(slice(PICTURE_IMAGES))
         return {"views": torch.cat([x[None], self.two_views(x, stream(x.device, seed, "views"))])}

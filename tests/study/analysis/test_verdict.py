@@ -1,58 +1,11 @@
 """The rules of evidence, on made-up tables."""
 
-import re
-from base64 import b64decode
 from dataclasses import replace
-from xml.etree import ElementTree
 
 import pytest
 
-from study.analysis.page import render_page
-from study.analysis.table import About, Table
 from study.analysis.verdict import judge
-
-
-def rows(arm, scores, round=0):
-    """A score is an accuracy, or the state of a seed that has none."""
-    for seed, score in enumerate(scores):
-        complete = not isinstance(score, str)
-        yield {
-            **{"trial": seed, "stage": "confirm" if round else "search", "round": round, "seed": seed},
-            **{"arm": arm, "configuration": arm, "baseline": "=" not in arm, "rho": arm.partition("=")[2]},
-            **{"state": "complete" if complete else score, "error": None if complete else "cause"},
-            **{"precision": "bf16", "code_version": "a", "checkpoint": "somewhere"},
-            **{f"{split}/{kind}_accuracy": score for split in ("val", "test") for kind in ("clean", "robust")},
-        }
-
-
-def table(search, confirm=None):
-    confirm = confirm or {}
-    about = About(
-        study="s",
-        question="Which?",
-        scale="quick",
-        data="digits",
-        objective="robust_accuracy",
-        axis=["rho"],
-        sampled=False,
-        fitted=[],
-        search_trials=sum(map(len, search.values())),
-        confirm_seeds=max(map(len, confirm.values()), default=0),
-        confirm_all=False,
-        eigenvalues=[],
-        rounds=[list(confirm)] if confirm else [],
-        definition={
-            "eps": "0.1",
-            "attack_steps": "20",
-            "val_size": "500",
-            "test_size": "500",
-            "preprocessing": "logit",
-        },
-        commands=[],
-        versions={},
-    )
-    stages = [(search, 0), (confirm, 1)]
-    return Table(about, [row for arms, n in stages for arm, scores in arms.items() for row in rows(arm, scores, n)])
+from tests.study.analysis.tables import table
 
 
 def words(*args):
@@ -113,18 +66,6 @@ def test_ties_and_mixed_precision_are_named():
     text = " ".join(judge(made).sentences)
     assert "ties on validation with rho=2;" in text
     assert "mixes precisions: bf16, fp32" in text
-
-
-def test_the_report_stands_alone_and_users_text_stays_text():
-    name = r"<script>$\nope{$&"
-    made = table({"rho=0.5": [0.5], "rho=0.9": [0.6], name: [0.1]})
-    made = replace(made, about=replace(made.about, question=name, commands=[name]))
-    page = render_page(made, judge(made), lambda checkpoint: {})
-    assert "<script" not in page
-    assert not re.search(r"https?:|href=|src=\"(?!data:)", page)
-    figures = [ElementTree.fromstring(b64decode(data)) for data in re.findall(r'base64,([^"]+)', page)]
-    assert len(figures) == 2
-    assert {name, "ρ", "0.5", "0.9", "digits, quick scale"} <= set(figures[0].itertext())
 
 
 def by_elbo(search, confirm=None):

@@ -1,0 +1,25 @@
+"""The report's figures."""
+
+import matplotlib
+
+from study.analysis.figures import axis, learning, robustness, search
+from study.analysis.figures.canvas import STYLE, Plot
+from study.analysis.ranking import best_per_arm, finalists, standings
+from study.analysis.table import Table
+from study.analysis.verdict import Verdict
+
+
+def draw(table: Table, verdict: Verdict, importances: dict[str, float]) -> dict[str, list[Plot]]:
+    """By section of the report. The first plot is the one that answers the question."""
+    about = table.about
+    ranked = standings(table.rows, about.objective)
+    if not (leaders := finalists(ranked)):
+        return {}
+    arms = best_per_arm(ranked)
+    with matplotlib.rc_context(STYLE):
+        return {
+            "axis": [*axis.plots(arms, about), *robustness.trade_off(arms, about)],
+            "audit": list(robustness.audited(verdict.audit, about)),
+            "learning": list(learning.plots(leaders, table)),
+            "search": list(search.plots(ranked, about, importances)),
+        }

@@ -1,0 +1,94 @@
+"""Scores against the axis, from each arm's best configuration."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from study.analysis.figures.canvas import METRICS, MOST_VECTOR_POINTS, Plot, finish, is_number, new_axes, symbol
+from study.analysis.phrases import spell
+from study.analysis.ranking import Standing
+from study.analysis.table import About
+from study.analysis.theory import predicted_collapse
+
+COLLAPSE = "train/collapse_percent"
+MOST_TICKS, MOST_LINES, MOST_NUMBERED_CELLS = 14, 8, 64
+
+
+def plots(arms: list[Standing], about: About) -> Iterator[Plot]:
+    second = {"elbo": COLLAPSE, "robust_accuracy": "val/clean_accuracy", "clean_accuracy": "val/robust_accuracy"}
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: list(map(arm.at, about.axis)))
+    baselines = [arm for arm in arms if arm.baseline]
+    varied = [key for key in about.axis if len({arm.at(key) for arm in on_axis}) > 1] or about.axis[:1]
+    # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
+    for key in varied if about.sampled else varied[:1]:
+        for metric in (f"val/{about.objective}", second[about.objective]):
+            yield _against(key, [] if about.sampled else varied[1:], metric, on_axis, baselines, about)
+    if len(varied) == 2:
+        yield _heat_map(varied, [arm for arm in on_axis if arm.eligible], about)
+
+
+def _against(
+    key: str, further: list[str], metric: str, arms: list[Standing], baselines: list[Standing], about: About
+) -> Plot:
+    axes = new_axes(about, xlabel=symbol(key), ylabel=METRICS[metric])
+    places = _places(axes, "x", key, arms, about)
+    lines = defaultdict(list)
+    for arm in (arm for arm in arms if arm.values(metric)):
+        lines[" ".join(f"{symbol(other)}={spell(arm.at(other))}" for other in further) or "mean of seeds"].append(arm)
+    joined = not about.sampled and is_number(arms[0].at(key)) and len(lines) <= MOST_LINES
+    if len(lines) > MOST_LINES:
+        lines = defaultdict(list, {"mean of seeds": [arm for line in lines.values() for arm in line]})
+    for number, (label, line) in enumerate(lines.items()):
+        xs, color = [places[arm.at(key)] for arm in line], f"C{number}"
+        seeds = [(x, y) for x, arm in zip(xs, line, strict=True) for y in arm.values(metric)]
+        style: dict[str, Any] = {"color": color, "rasterized": len(seeds) > MOST_VECTOR_POINTS}
+        axes.plot(*zip(*seeds, strict=True), ".", alpha=0.4, **style)
+        axes.plot(xs, [fmean(arm.values(metric)) for arm in line], "o-" if joined else "o", label=label, **style)
+    if broken := [places[arm.at(key)] for arm in arms if arm.complete != arm.rows]:
+        axes.plot(broken, [0.02] * len(broken), "kx", transform=axes.get_xaxis_transform(), label="diverged or failed")
+    if metric == COLLAPSE and about.eigenvalues:
+        predicted = [predicted_collapse(about.eigenvalues, arm.rows[0]) for arm in arms]
+        axes.plot([places[arm.at(key)] for arm in arms], predicted, "k+:" if joined else "k+", label="linear theory")
+    for number, baseline in enumerate(baselines, start=len(lines)):
+        if scores := baseline.values(metric):
+            axes.axhline(fmean(scores), color=f"C{number}", linestyle="--", label=baseline.arm)
+            axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
+    if metric == COLLAPSE:
+        axes.set_ylim(-3, 103)
+    return finish(axes, f"{METRICS[metric]} against {key}")
+
+
+def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
+    axes, name = new_axes(about, xlabel=symbol(keys[0]), ylabel=symbol(keys[1])), METRICS[f"val/{about.objective}"]
+    across, up = (_places(axes, side, key, arms, about) for side, key in zip("xy", keys, strict=True))
+    xs, ys = [across[arm.at(keys[0])] for arm in arms], [up[arm.at(keys[1])] for arm in arms]
+    scores = [arm.score for arm in arms]
+    if about.sampled:
+        colors: Any = axes.scatter(xs, ys, c=scores, s=70, rasterized=len(arms) > MOST_VECTOR_POINTS)
+    else:
+        cells = np.full((len(up), len(across)), np.nan)
+        cells[ys, xs] = scores
+        colors = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none")
+        for x, y, score in zip(xs, ys, scores, strict=True) if len(arms) <= MOST_NUMBERED_CELLS else []:
+            text, ink = f"{score:.{1 if about.objective == 'elbo' else 3}f}", "k" if colors.norm(score) > 0.5 else "w"
+            axes.text(x, y, text, color=ink, ha="center", va="center", fontsize="small")
+    axes.figure.colorbar(colors, label=name)
+    return finish(axes, f"{name} over {keys[0]} and {keys[1]}")
+
+
+def _places(axes: Axes, side: str, key: str, arms: list[Standing], about: About) -> dict[Any, Any]:
+    """Sampled numbers lie where they fall. A grid's values are spaced evenly, which suits 0.9, 0.99, 0.999."""
+    values = sorted({arm.at(key) for arm in arms})
+    if about.sampled and is_number(values[0]):
+        axes.set(**{f"{side}scale": "log" if about.space[key].log and values[0] > 0 else "linear"})
+        return {value: value for value in values}
+    places, ticks = {value: place for place, value in enumerate(values)}, values[:: len(values) // MOST_TICKS + 1]
+    labels = list(map(spell, ticks))
+    slanted = {"rotation": 45, "ha": "right"} if side == "x" and len("".join(labels)) > 32 else {}
+    getattr(axes, f"set_{side}ticks")([places[value] for value in ticks], labels, **slanted)
+    axes.set(**{f"{side}lim": (-0.5, len(places) - 0.5)})
+    return places

@@ -1,0 +1,78 @@
+"""The clean/robust trade-off, and what the audit saw."""
+
+from base64 import b64decode
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from study.analysis.figures.canvas import METRICS, MOST_VECTOR_POINTS, Plot, finish, is_number, new_axes, symbol
+from study.analysis.phrases import spell
+from study.analysis.ranking import Standing
+from study.analysis.table import About, Audit
+
+MOST_LABELS = 12
+Point = tuple[float, float]
+
+
+def pareto_front(points: list[Point]) -> list[Point]:
+    """Those that no other matches in both coordinates and beats in one."""
+    front: list[Point] = []
+    for point in sorted(points, reverse=True):
+        if not front or point[1] > front[-1][1]:
+            front.append(point)
+    return front
+
+
+def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
+    if about.objective == "elbo":
+        return
+    clean, robust = "val/clean_accuracy", "val/robust_accuracy"
+    axes, arms = new_axes(about, xlabel=METRICS[clean], ylabel=METRICS[robust]), [arm for arm in arms if arm.eligible]
+    at = {arm.arm: (arm.mean(clean), arm.mean(robust)) for arm in arms}
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: list(map(arm.at, about.axis)))
+    joined = len(about.axis) == 1 and not about.sampled and is_number(on_axis[0].at(about.axis[0]))
+    xs, ys = zip(*(at[arm.arm] for arm in on_axis), strict=True)
+    name = ", ".join(map(symbol, about.axis))
+    axes.plot(xs, ys, "o-" if joined else "o", linewidth=1, label=name, rasterized=len(xs) > MOST_VECTOR_POINTS)
+    front = pareto_front(list(at.values()))
+    axes.plot(*zip(*front, strict=True), "ko", markersize=12, fillstyle="none", label="Pareto front")
+    named = on_axis if joined and len(on_axis) <= MOST_LABELS else [arm for arm in on_axis if at[arm.arm] in front]
+    for arm in named[:MOST_LABELS]:
+        values = ", ".join(spell(arm.at(key), digits=3) for key in about.axis)
+        axes.annotate(values, at[arm.arm], xytext=(8, 4), textcoords="offset points", fontsize="small")
+    for number, arm in enumerate((arm for arm in arms if arm.baseline), start=1):
+        axes.plot(*at[arm.arm], "s", color=f"C{number}", label=arm.arm)
+    axes.margins(0.12)
+    axes.locator_params(nbins=6)
+    yield finish(axes, "robust against clean accuracy")
+
+
+def audited(audit: Audit | None, about: About) -> Iterator[Plot]:
+    if audit is None:
+        return
+    axes = new_axes(about, xlabel="L∞ radius", ylabel=f"accuracy under PGD, {audit.images:,} test images")
+    for number, (arm, accuracies) in enumerate(audit.curves.items()):
+        axes.plot(audit.radii, accuracies, "o-" if number < 10 else "s--", markersize=4, label=arm)
+    axes.plot(audit.eps, audit.worst_case, "k*", markersize=11, label="winner's worst case")
+    axes.set_ylim(-0.03, 1.03)
+    yield finish(axes, "accuracy against the radius")
+    yield _strip(audit, about)
+
+
+def _strip(audit: Audit, about: About) -> Plot:
+    examples, figure = audit.examples, Figure(figsize=(5.2, 2.4), layout="constrained")
+    channels, height, width = examples["shape"]
+    figure.suptitle(f"clean, and under strong PGD at radius {audit.eps:.3g}", x=0.01, ha="left", fontsize="medium")
+    # One image for each row, since separate axes would take ten times as long to draw.
+    for axes, kind in zip(figure.subplots(2), ("clean", "attacked"), strict=True):
+        pixels = np.frombuffer(b64decode(examples[kind]), np.uint8).reshape(-1, channels, height, width)
+        axes.imshow(np.hstack(list(pixels.transpose(0, 2, 3, 1))), cmap="gray", vmin=0, vmax=255, interpolation="none")
+        predicted = examples[f"{kind}_predictions"]
+        names = [list(about.classes)[number][:10] for number in predicted]
+        axes.set_xticks([width * (n + 0.5) for n in range(len(names))], names, fontsize="small")
+        for label, guess, truth in zip(axes.get_xticklabels(), predicted, examples["labels"], strict=True):
+            label.set(color="k" if guess == truth else "C3", fontweight="normal" if guess == truth else "bold")
+        axes.tick_params(length=0, labelleft=False)
+        axes.set_frame_on(False)
+    return Plot("clean and attacked images with their predictions", figure)

@@ -1,0 +1,92 @@
+"""What `study.evaluate` is to attack: which checkpoints, on which images."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from search_spaces.catalogue import find_sweep
+from study.analysis.ranking import finalists, standings
+from study.analysis.verdict import judge
+from study.ledger import Ledger, launched_ledger
+from study.results import results_table
+from study.store import LOG, Store
+from trainables.checkpoint import load_classifier, read_description
+from trainables.config import SIZES
+from trainables.data.named import SETS, load_data
+from trainables.data.splits import Data, Split
+from trainables.errors import BadInput
+from trainables.method import Method
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    checkpoint: Path
+    trial: int | None
+
+
+@dataclass(frozen=True)
+class Subjects:
+    members: list[Subject]
+    methods: dict[str, type[Method]]
+    data: Data
+    images: Split
+    eps: float
+    store: Store
+    ledger: Ledger | None
+    """None for a checkpoint that lies outside every study."""
+
+
+def find_subjects(target: str, store: Store, data: str | None, images: int, sweep: str | None) -> Subjects:
+    ledger, members = _resolve(target, store)
+    launch = ledger.launches[-1] if ledger else {}
+    if sweep or Path(launch.get("sweep_file") or "").is_file():
+        find_sweep(sweep or launch["sweep_file"])  # registers the user's methods
+    models = [load_classifier(member.checkpoint) for member in members]
+    description = read_description(members[0].checkpoint)
+    source = data or launch.get("data_path") or description["data"]
+    if not (data or ledger or source in SETS):
+        raise BadInput(f"{target} was trained on your own data, {source}; give its path with --data")
+    # The study's own sizes give its own test split. Another set has no such split, so all of its test images count.
+    params = description["params"]
+    loaded = load_data(source, {key: params[key] for key in SIZES} | ({"test_size": images} if data else {}))
+    if ledger and not data and loaded.test.fingerprint() != launch["test_fingerprint"]:
+        raise BadInput(f"{source} has changed since the study ran; name it with --data to use it as it is now")
+    _check_fit(loaded, description, len(models[0].bias))
+    methods = {model.method.name: type(model.method) for model in models}
+    home = Store(ledger.folder.parent) if ledger else store
+    return Subjects(members, methods, loaded, loaded.test.spread(images), params["eps"], home, ledger)
+
+
+def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Subject]]:
+    """`target` is a study's name or folder, or a checkpoint inside or outside a study."""
+    path = Path(target).expanduser().resolve()
+    looks_like_a_file = path.exists() or "/" in target.rstrip("/") or path.suffix == ".safetensors"
+    if target.rstrip("/") in store.studies() or not looks_like_a_file:
+        path = store.existing_folder(target)
+    if (path / LOG).is_file():
+        return (ledger := launched_ledger(path)), _finalists(ledger)
+    read_description(path)
+    if not (path.parent.parent / LOG).is_file():
+        return None, [Subject(path.name, path, None)]
+    ledger = launched_ledger(path.parent.parent)
+    trial = next((record.trial for record in ledger.records if path == ledger.checkpoint(record.trial)), None)
+    return ledger, [Subject(path.name, path, trial)]
+
+
+def _finalists(ledger: Ledger) -> list[Subject]:
+    """The best trial of each, the winner's first."""
+    table = results_table(ledger)
+    arms = judge(table).confirmed or finalists(standings(table.rows, table.about.objective))
+    if not (rows := [arm.best_trial for arm in arms if arm.complete]):
+        raise BadInput(f"the study '{ledger.folder.name}' has no complete trial on its axis yet; launch it first")
+    return [Subject(row["arm"], Path(row["checkpoint"]), row["trial"]) for row in rows]
+
+
+def _check_fit(data: Data, description: dict, classes: int) -> None:
+    shape, found = tuple(description["shape"]), next(iter(data.classes.values()))
+    if (shape, classes) != (data.shape, found):
+        takes, has = f"{shape} in {classes} classes", f"{data.shape} in {found}"
+        raise BadInput(f"the checkpoint takes images of shape {takes}, and {data.name} has {has}")
+    for ours, theirs in zip(description["class_names"] or [], data.class_names or [], strict=False):
+        if ours != theirs:
+            raise BadInput(f"the checkpoint has the class {ours!r} where {data.name} has {theirs!r}")

@@ -1,0 +1,84 @@
+"""The page, its figures and the exported table."""
+
+import csv
+import re
+from base64 import b64decode
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from study.analysis.columns import main_sheet
+from study.analysis.exports import as_csv, as_latex
+from study.analysis.figures import draw
+from study.analysis.figures.robustness import pareto_front
+from study.analysis.figures.search import best_of
+from study.analysis.page import render_page
+from study.analysis.ranking import standings
+from study.analysis.table import Dimension
+from study.analysis.verdict import judge
+from study.importance import importances
+from tests.study.analysis.tables import table
+
+NAME = r"=<script>$\nope{$&_%"
+
+
+def hostile():
+    search = {"rho=0.5": [0.5, 0.54], "rho=0.9": [0.6, "failed"], NAME: [0.1, 0.1]}
+    return table(search, question=NAME, commands=[NAME], classes={NAME: [1, 1, 1]}, options={"sweep": NAME})
+
+
+def test_the_report_stands_alone_and_users_text_stays_text():
+    made = hostile()
+    page = render_page(made, judge(made), draw(made, judge(made), {NAME: 1.0}), lambda checkpoint: {})
+    assert "<script" not in page
+    assert not re.search(r"https?:|href=|src=\"(?!data:)", page)
+    figures = [ElementTree.fromstring(b64decode(data)) for data in re.findall(r'base64,([^"]+)', page)]
+    assert len(figures) == 4
+    assert {NAME, "ρ", "0.5", "0.9", "digits, quick scale"} <= set(figures[0].itertext())
+
+
+def test_the_main_table_has_the_means_and_names_stay_text_in_csv_and_latex():
+    made = hostile()
+    sheet = main_sheet(standings(made.rows, "robust_accuracy"), [], made.about)
+    assert list(csv.reader(as_csv(sheet).decode("utf-8-sig").splitlines())) == [
+        ["arm", "val clean", "val robust", "val s.d.", "val seeds"],
+        ["rho=0.5", "0.520", "0.520", "0.028", "2"],
+        ["rho=0.9", "0.300", "0.300", "0.424", "2"],
+        [f"'{NAME}", "0.100", "0.100", "0.000", "2"],
+    ]
+    escaped = r"=\textless{}script\textgreater{}\$\textbackslash{}nope\{\$\&\_\%"
+    latex = as_latex(sheet, made.about).decode()
+    assert f"\n{escaped} & $0.100$" in latex
+    assert f"\\caption{{{escaped} (digits, quick scale)}}" in latex
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))))
+def test_the_pareto_front_is_what_nothing_dominates(points):
+    undominated = {p for p in points if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points)}
+    assert sorted(pareto_front(points)) == sorted(undominated)
+
+
+def test_the_best_of_a_budget_is_what_resampling_gives():
+    random = np.random.default_rng(0)
+    scores, budgets = random.normal(size=40), np.array([1, 3, 10])
+    resampled = [np.quantile(random.choice(scores, (20_000, n)).max(1), 0.26) for n in budgets]
+    assert best_of(scores.tolist(), budgets, 0.26) == pytest.approx(resampled, abs=0.03)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_two_axes_make_a_heat_map_and_importances_find_the_one_that_matters(sampled):
+    made = table({f"rho={n}": [n // 4 / 10 + n % 4 / 1000] for n in range(16)}, axis=["rho", "tau"], sampled=sampled)
+    for n, row in enumerate(made.rows):
+        row.update(rho=float(n % 4), tau=float(n // 4), configuration=f"rho={n % 4} tau={n // 4}")
+    made.about.space.update(
+        dict.fromkeys(["rho", "tau"], Dimension(values=[] if sampled else [0, 1, 2, 3], low=0, high=3))
+    )
+    found = importances(made)
+    assert found["tau"] > 3 * found["rho"]
+    (plot,) = [plot for plot in draw(made, judge(made), found)["axis"] if "over rho and tau" in plot.description]
+    axes = plot.figure.axes[0]
+    colors = (axes.collections or axes.images)[0].get_array().reshape(4, 4)
+    assert (colors.T if sampled else colors)[2, 1] == pytest.approx(0.201)

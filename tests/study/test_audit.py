@@ -1,0 +1,104 @@
+"""The audit, the registry, and the checkpoints that a study keeps."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import foolbox
+import pytest
+import torch
+
+import trainables
+from tests.study.commands import SMOKE, SWEEPS, launch, run
+from trainables.data.splits import as_float
+
+WITHOUT_THE_PACKAGE = """
+import sys
+sys.modules.update(dict.fromkeys(["study", "trainables", "search_spaces"]))
+import json, mlflow, torch
+model = mlflow.pytorch.load_model(sys.argv[1])
+x = torch.rand(7, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+print(json.dumps([model(x).tolist(), model(x[:1]).tolist()]))
+"""
+
+
+def test_the_winners_checkpoint_is_audited_and_its_worst_case_is_everywhere(smoke):
+    audit, best = smoke.answer["audit"], smoke.answer["best"]
+    assert (audit["trial"], audit["images"], audit["passed"]) == (best["trial"], 50, True)
+    assert {"pgd-strong", "autoattack", "square", "transfer"} <= audit["accuracies"].keys()
+    assert 0 < audit["worst_case"] <= min(audit["accuracies"].values())
+    assert f"PGD {audit['accuracies']['pgd']:.3f}, worst case {audit['worst_case']:.3f}" in smoke.verdict
+    worst_cases = {row["trial"]: row["test/worst_case_accuracy"] for row in smoke.rows}
+    assert worst_cases == dict.fromkeys(range(12)) | {best["trial"]: audit["worst_case"]}
+    assert list(audit["curves"]) == list(dict.fromkeys(row["arm"] for row in smoke.rows if row["round"]))
+    report = Path(smoke.answer["report"]).read_text()
+    assert 'alt="accuracy against the radius"' in report
+    assert 'alt="clean and attacked images with their predictions"' in report
+
+
+def test_foolbox_finds_no_lower_accuracy_on_the_loaded_model(smoke, digits):
+    best = smoke.answer["best"]
+    model, x, labels = trainables.load(best["checkpoint"]), as_float(digits.test.images), digits.test.first_labels
+    assert model.encoder(x).shape == (200, 16)
+    torch.manual_seed(0)
+    broken = foolbox.attacks.LinfPGD()(foolbox.PyTorchModel(model, (0, 1), "cpu"), x, labels, epsilons=0.1)[2]
+    assert (~broken).float().mean() >= best["metrics"]["test/robust_accuracy"] - 0.02
+
+
+def test_the_registered_model_has_its_lineage_and_loads_without_this_package(smoke, tmp_path):
+    row, version = (
+        smoke.rows[smoke.answer["best"]["trial"]],
+        smoke.client.get_model_version_by_alias("sweep_rho-smoke", "best"),
+    )
+    assert (smoke.answer["model"], version.run_id) == ("models:/sweep_rho-smoke@best", row["mlflow_run_id"])
+    assert float(version.tags["worst_case_accuracy"]) == row["test/worst_case_accuracy"]
+    assert "eps 0.1" in version.tags["threat_model"]
+    assert json.loads(version.tags["params"]) == smoke.answer["best"]["params"]
+    assert version.tags["data_fingerprint"] == smoke.ledger.study["definition"]["data fingerprint"]
+    assert {"clean_accuracy", "versions", "commit", "configuration"} <= version.tags.keys()
+
+    env = {"MLFLOW_TRACKING_URI": smoke.answer["tracking_uri"], "MLFLOW_ALLOW_MODEL_CODE_EXECUTION": "false"}
+    command = [sys.executable, "-c", WITHOUT_THE_PACKAGE, smoke.answer["model"]]
+    loaded = subprocess.run(command, cwd=tmp_path, env=os.environ | env, capture_output=True, text=True)
+    assert loaded.returncode == 0, loaded.stderr
+    expected = trainables.load(row["checkpoint"])(torch.rand(7, 1, 28, 28, generator=torch.Generator().manual_seed(0)))
+    torch.testing.assert_close(list(map(torch.tensor, json.loads(loaded.stdout))), [expected, expected[:1]])
+
+
+def test_a_masked_model_that_tops_a_sweep_is_flagged_and_not_registered(tmp_path):
+    study = launch(SWEEPS / "masked.py", cwd=tmp_path)
+    assert study.answer["best"]["params"]["trick"] == "rounds"
+    assert study.answer["audit"]["worst_case"] < study.answer["audit"]["accuracies"]["pgd"] - 0.3
+    assert "checks for gradient masking" in study.verdict
+    assert study.answer["model"] is None
+    assert study.client.search_registered_models() == []
+    assert not list(study.folder.glob("models/*"))
+    study.assert_mlflow_agrees()
+
+
+@pytest.mark.slow
+def test_a_collapsed_model_is_called_so(tmp_path):
+    study = launch(SWEEPS / "masked.py", "--set", "trick=collapses", cwd=tmp_path)
+    assert "collapsed to chance" in study.verdict
+    assert study.client.search_registered_models() == []
+    evaluated = run("evaluate", "masked", "--attack", "fgsm", cwd=tmp_path)
+    assert "fgsm              L∞ 0.2        0.100" in evaluated.stdout, "it finds the user's file itself"
+
+
+@pytest.mark.slow
+def test_a_larger_audit_updates_the_one_registered_version(smoke, tmp_path):
+    shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
+    for size in (50, 60):
+        study = launch(*SMOKE, "--audit-size", size, cwd=tmp_path)
+        assert [version.tags["audited_images"] for version in study.client.search_model_versions()] == [str(size)]
+    study.assert_mlflow_agrees()
+
+
+def test_the_dry_run_estimates_the_disk(smoke, tmp_path):
+    estimate = json.loads(run("launch", *SMOKE, "--dry-run", "--json", cwd=tmp_path).stdout)["disk_bytes"]
+    assert estimate == pytest.approx(
+        sum(f.stat().st_size for f in smoke.folder.parent.rglob("*") if f.is_file()), rel=0.2
+    )

@@ -1,0 +1,93 @@
+"""One attack on one slice of images, with a result for each image."""
+
+import logging
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from logging.handlers import BufferingHandler
+
+import torch
+from torch import Tensor, nn
+
+from trainables.attacks.catalogue import Attack
+from trainables.attacks.linf import cross_entropy
+from trainables.attacks.pgd import input_gradient
+from trainables.networks.frozen import frozen
+from trainables.randomness import stream
+
+SHOWN = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    clean: list[bool]
+    """Whether each image is classified rightly as it is."""
+    robust: list[list[bool]]
+    """For each draw, whether each image is right both before and after the attack."""
+    distances: list[float]
+    """In L2, to each attacked image of the last draw."""
+    flat: list[bool]
+    """Whether the cross-entropy's gradient at each clean image is exactly zero."""
+    warnings: list[str]
+    examples: dict[str, str | list[int]]
+    """The first few images, clean and attacked, as base64 bytes with their labels and predictions."""
+
+
+@torch.no_grad()
+def run_attack(
+    name: str,
+    attack: Attack,
+    model: nn.Module,
+    x: Tensor,
+    labels: Tensor,
+    eps: float,
+    surrogate: nn.Module | None = None,
+) -> Outcome:
+    """In float32, on frozen copies. Given a `surrogate`, the attack is made on that and then shown to `model`."""
+    module, _, function = attack.function.partition(".")
+    run = getattr(import_module(f"trainables.attacks.{module}"), function)
+    model = frozen(model).to(x.device)
+    target = frozen(surrogate).to(x.device) if surrogate else model
+    predicted, robust = model(x).argmax(1), []
+    clean = predicted == labels
+    with _warnings_of("auto-attack") as warnings:
+        for draw in range(attack.draws):
+            attacked = x.clone()
+            # Under an L∞ radius of 0 nothing moves, and an image that is wrong already needs no attack.
+            if clean.any() and (eps > 0 or attack.norm != "L∞"):
+                generator = stream(x.device, name, draw)
+                attacked[clean] = run(target, x[clean], labels[clean], eps, generator, **attack.settings)
+            afterwards = model(attacked).argmax(1)
+            robust.append((clean & (afterwards == labels)).tolist())
+    gradients = input_gradient(lambda images: cross_entropy(model(images), labels), x)
+    pictures = {"clean": x, "attacked": attacked}
+    numbers = {"labels": labels, "clean_predictions": predicted, "attacked_predictions": afterwards}
+    return Outcome(
+        clean=clean.tolist(),
+        robust=robust,
+        distances=(attacked - x).flatten(1).norm(dim=1).tolist(),
+        flat=(gradients.nan_to_num(0).flatten(1) == 0).all(1).tolist(),
+        warnings=warnings,
+        examples={
+            **{
+                key: b64encode((255 * p[:SHOWN]).round().byte().cpu().numpy().tobytes()).decode()
+                for key, p in pictures.items()
+            },
+            **{key: values[:SHOWN].tolist() for key, values in numbers.items()},
+        },
+    )
+
+
+@contextmanager
+def _warnings_of(logger: str) -> Iterator[list[str]]:
+    handler = BufferingHandler(capacity=10_000)
+    messages: list[str] = []
+    handler.setLevel(logging.WARNING)
+    logging.getLogger(logger).addHandler(handler)
+    try:
+        yield messages
+    finally:
+        logging.getLogger(logger).removeHandler(handler)
+        messages += dict.fromkeys(record.getMessage() for record in handler.buffer)

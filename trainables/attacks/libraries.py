@@ -1,0 +1,54 @@
+"""The attacks that other libraries provide: AutoAttack and Square (pyautoattack), and CW-L2 (foolbox)."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Generator, Tensor, nn
+
+
+def autoattack(model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator) -> Tensor:
+    """Croce and Hein's standard version. Under four classes there is no targeted APGD, so it is a custom one."""
+    from pyautoattack import AutoAttack
+
+    classes = model(x[:1]).shape[1]
+    settings = {"norm": "Linf", "eps": eps, "device": x.device, "seed": generator.initial_seed() % 2**31}
+    if classes < 4:
+        attacks = ["apgd-ce", *["apgd-dlr"] * (classes == 3), "fab-t", "square"]
+        settings |= {"version": "custom", "attacks": attacks}
+    suite = AutoAttack(model, **settings)
+    suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = min(classes - 1, 9)
+    with _globals_restored(x.device):
+        return suite.run_standard_evaluation(x, labels, batch_size=len(x))[0]
+
+
+def square(model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, queries: int) -> Tensor:
+    """Random search that needs no gradient (Andriushchenko, Croce, Flammarion and Hein, 2020)."""
+    from pyautoattack.square import SquareAttack
+
+    attack = SquareAttack(model, n_queries=queries, eps=eps, seed=generator.initial_seed() % 2**31, device=x.device)
+    with _globals_restored(x.device):
+        return attack.perturb(x, labels)
+
+
+def cw_l2(
+    model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, bisections: int, steps: int
+) -> Tensor:
+    """The nearest misclassified image that Carlini and Wagner's search finds, at any distance."""
+    import foolbox
+
+    attack = foolbox.attacks.L2CarliniWagnerAttack(bisections, steps, stepsize=0.05, initial_const=0.1, confidence=1e-3)
+    with torch.enable_grad():
+        return attack.run(foolbox.PyTorchModel(model, bounds=(0, 1), device=x.device), x, labels).detach()
+
+
+@contextmanager
+def _globals_restored(device: torch.device) -> Iterator[None]:
+    """pyautoattack reseeds torch, and clears the hook that debuggers and coverage use."""
+    hook = sys.gettrace()
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            yield
+    finally:
+        sys.settrace(hook)
