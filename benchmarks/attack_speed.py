@@ -1,12 +1,11 @@
 """Our strong PGD against foolbox's, at the same steps, step size and restarts, on one core or on a GPU.
 
 Ours gains most by dropping broken images, so its lead depends on how many survive. Each model is trained here on
-digits, and attacked at the radius, of a few, that leaves nearest to half of the images standing.
+digits, and attacked at the radius that half of the images withstand, as in the published CIFAR-10 results.
 """
 
 import time
 from dataclasses import replace
-from functools import partial
 
 import foolbox
 import torch
@@ -41,6 +40,14 @@ def theirs(model, x, labels, eps: float, attack: Attack) -> float:
     return (~pgd(wrapped, x, labels, epsilons=eps)[2] & (model(x).argmax(1) == labels)).float().mean().item()
 
 
+def halving_radius(model, x, labels) -> float:
+    low, high = 0.0, 0.2
+    for _ in range(7):
+        middle = (low + high) / 2
+        low, high = (middle, high) if ours(model, x, labels, middle, ATTACKS["pgd"]) >= 0.5 else (low, middle)
+    return low
+
+
 def main() -> None:
     tune_worker()
     torch.manual_seed(0)
@@ -50,14 +57,13 @@ def main() -> None:
         trained = Trial(Assignment(trial=0, method=method, params=params, seed=0), METHODS, data).advance()
         model = classifier_from(trained.checkpoint, METHODS).to(best_device())
         x, labels = as_float(data.test.images), data.test.first_labels
-        left_by_bim = partial(ours, model, x, labels, attack=ATTACKS["bim"])
-        eps, results = min((0.005, 0.01, 0.02, 0.03, 0.05, 0.1), key=lambda eps: abs(left_by_bim(eps) - 0.5)), []
+        eps, results = halving_radius(model, x, labels), []
         for run in (ours, theirs):
             start = time.perf_counter()
             results.append((run(model, x, labels, eps, attack), time.perf_counter() - start))
         (left, seconds), (their_left, their_seconds) = results
         figures = f"{seconds:8.1f}{left:7.3f}{their_seconds:11.1f}{their_left:7.3f}{their_seconds / seconds:7.1f}"
-        print(f"{title:<11}{images:7}{eps:7}{figures}", flush=True)
+        print(f"{title:<11}{images:7}{eps:7.3f}{figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
     python -m study.launch sweep_gamma
 
-Expect robust accuracy to climb steeply until γ is near 1.
+Expect robust accuracy to peak near γ = 1.
 """
 
 from search_spaces import recipes

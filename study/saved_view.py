@@ -6,6 +6,7 @@ from typing import Any
 from study.ledger import Ledger
 
 KEY = "best-first"
+RUN_NAME = "attributes.`Run Name`"
 TAG = f"mlflow.sharedViewState.{KEY}"
 
 
@@ -16,7 +17,8 @@ def saved_view(ledger: Ledger) -> str:
     names = list(dict.fromkeys([objective, *beside]))
     scores = [f"{split}/{name}" for split in ("val", "test") for name in names]
     scores += ["test/worst_case_accuracy"] * (objective != "elbo")
-    varied = [*launch["axis"], *launch["nuisance"]]
+    columns = [*(f"params.`{key}`" for key in launch["axis"]), *(f"metrics.`{key}`" for key in scores)]
+    columns += [*(f"params.`{key}`" for key in launch["nuisance"]), "tags.`stage`", "tags.`state`"]
     charts: list[dict[str, Any]] = [
         *(_scatter(key, "PARAM", scores[0]) for key in launch["axis"]),
         _scatter(scores[1], "METRIC", scores[0]),
@@ -27,12 +29,11 @@ def saved_view(ledger: Ledger) -> str:
         "orderByKey": f"metrics.`{scores[0]}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
-        "selectedColumns": [
-            *(f"metrics.`{key}`" for key in scores),
-            *(f"params.`{key}`" for key in varied),
-            "tags.`stage`",
-            "tags.`state`",
-        ],
+        "selectedColumns": columns,
+        "columnOrder": [RUN_NAME, *columns],
+        "columnWidths": dict.fromkeys(columns, 110)
+        | {key: 190 for key in columns if "metrics" in key}
+        | {RUN_NAME: 300},
         "isAccordionReordered": True,
         "compareRunSections": [{"uuid": "study", "name": "Study", "display": True, "isReordered": True, "columns": 2}],
         "compareRunCharts": [card | chart | {"uuid": f"study-{number}"} for number, chart in enumerate(charts)],

@@ -10,6 +10,7 @@ from mlflow.entities import Run
 from study.experiment import log_metrics
 
 NOTE = "mlflow.note.content"
+TRAINING_PAGES = "workflowType=machine_learning"
 MOST_CHARACTERS = 7000
 """MLflow silently cuts a description at 8,000."""
 
@@ -35,10 +36,10 @@ def summarise(client: MlflowClient, experiment: str, earlier: list[Run], folder:
     for name in ("report.html", "table.csv", "table.tex"):
         client.log_artifact(run_id, str(folder / name))
     client.log_artifacts(run_id, str(folder / "figures"), "figures")
-    links = [f"[The report](#/experiments/{experiment}/runs/{run_id}/artifacts/report.html)"]
+    links = [f"[The report](#/experiments/{experiment}/runs/{run_id}/artifacts/report.html?{TRAINING_PAGES})"]
     if (folder / "figures/answer.png").exists():
         links.append(f"![The answer as a figure](get-artifact?path=figures/answer.png&run_uuid={run_id})")
     client.set_tag(run_id, NOTE, "\n\n".join([verdict, *links]))
-    page = f"#/experiments/{experiment}/runs/{run_id}"
+    page = f"#/experiments/{experiment}/runs/{run_id}?{TRAINING_PAGES}"
     client.set_experiment_tag(experiment, NOTE, f"{as_markdown(summary['findings'][0][:1000])} [The verdict]({page})")
     client.set_terminated(run_id)

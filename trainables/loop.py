@@ -20,6 +20,8 @@ COUNTERS = ("steps", "epoch", "seconds", "loss_limit", "epoch_sums")
 class Loop:
     """Trains `method` one step at a time. Batch order and noise are functions of the seed and the step."""
 
+    batches: Tensor
+
     def __init__(self, method: Method, data: Data, seed: int, precision: str) -> None:
         self.device = data.device
         self.method = method.to(self.device)

@@ -33,7 +33,7 @@ def test_the_link_opens_on_the_runs_best_first_with_columns_charts_and_the_summa
         expect(page.get_by_text("rho vs. val/robust_accuracy")).to_be_visible()
         expect(page.locator(".js-plotly-plot").first).to_be_visible()
 
-        page.get_by_role("link", name="The verdict").click()
+        page.goto(page.get_by_role("link", name="The verdict").evaluate("link => link.href"))
         expect(page.get_by_text(smoke.answer["verdict"][1])).to_be_attached()
         page.wait_for_function("document.querySelector('img[alt^=\"The answer\"]')?.naturalWidth > 0")
         page.goto(page.get_by_role("link", name="The report").evaluate("link => link.href"))

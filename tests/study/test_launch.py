@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import foolbox
 import optuna
 import pytest
 import torch
@@ -14,7 +15,9 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from scipy import stats
 
 import trainables
+from search_spaces.recipes import QUICK_SIZES
 from tests.study.commands import SMOKE, launch, run
+from trainables.data.named import load_data
 from trainables.data.splits import as_float
 
 
@@ -81,6 +84,7 @@ def test_the_best_checkpoint_downloads_from_mlflow_and_scores_as_recorded(smoke,
     with torch.no_grad():
         right = model(as_float(digits.test.images)).argmax(1) == digits.test.labels["class"]
     assert right.sum().item() / 200 == row["test/clean_accuracy"]
+    assert model.encoder(as_float(digits.test.images)).shape == (200, row["latent"])
 
 
 def test_mlflow_mirrors_the_table_and_holds_the_verdict(smoke):
@@ -135,3 +139,9 @@ def test_the_default_sweep_finds_a_real_effect(tmp_path):
     assert margin["low"] > 0
     assert answer["scores"]["test/worst_case_accuracy"] >= 0.35
     assert answer["model"] == "models:/sweep_rho@best"
+
+    model, test = trainables.load(answer["best"]["checkpoint"]), load_data("digits", QUICK_SIZES).test
+    torch.manual_seed(0)
+    wrapped = foolbox.PyTorchModel(model, (0, 1), "cpu")
+    broken = foolbox.attacks.LinfPGD()(wrapped, as_float(test.images), test.first_labels, epsilons=0.1)[2]
+    assert (~broken).float().mean() >= answer["best"]["metrics"]["test/robust_accuracy"] - 0.02

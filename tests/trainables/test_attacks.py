@@ -111,7 +111,10 @@ def test_no_attack_beats_a_linear_models_true_accuracy_and_autoattack_meets_it()
 def test_fgsm_bim_and_pgd_are_foolboxs():
     model, x = network(hidden=8), (2 * images(200) - 0.5).clamp(0, 1)
     wrapped, labels = foolbox.PyTorchModel(model, (0, 1), "cpu"), model(x).argmax(1)
-    for name, theirs in [("fgsm", foolbox.attacks.FGSM()), ("bim", foolbox.attacks.LinfBasicIterativeAttack(rel_stepsize=0.25))]:
+    for name, theirs in [
+        ("fgsm", foolbox.attacks.FGSM()),
+        ("bim", foolbox.attacks.LinfBasicIterativeAttack(rel_stepsize=0.25)),
+    ]:
         expected = theirs(wrapped, x, labels, epsilons=0.05)[1]
         torch.testing.assert_close(attacked(name, model, x, 0.05, drop=False), expected, rtol=0, atol=1e-6)
     assert attacked("bim", model, x, 0.05, steps=1, stride=1).equal(attacked("fgsm", model, x, 0.05))
