@@ -4,16 +4,23 @@ INSTALLED := .venv/.installed
 # Tests and benchmarks run with loopback only wherever the system allows it.
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
 
-.PHONY: run test test-slow lint bench install
+.PHONY: run test test-slow test-cluster soak lint bench install
 
 run: $(INSTALLED)
 	@$(BIN)/python -m study.launch sweep_rho
 
 test: $(INSTALLED)
-	$(OFFLINE) $(BIN)/python -m pytest -m "not slow"
+	$(OFFLINE) $(BIN)/python -m pytest -m "not slow and not cluster and not soak"
 
 test-slow: $(INSTALLED)
 	$(OFFLINE) $(BIN)/python -m pytest -m slow
+
+# A real `ray up` on throw-away hosts. Needs root, rsync and sshd.
+test-cluster: $(INSTALLED)
+	PATH="$(CURDIR)/$(BIN):$$PATH:/usr/sbin" SHARE="$(CURDIR)" tools/two-hosts python -m pytest -m cluster $(ONLY)
+
+soak: $(INSTALLED)
+	$(OFFLINE) $(BIN)/python -m pytest -m soak -s
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ digits, and attacked at the radius that half of the images withstand, as in the 
 """
 
 import time
-from dataclasses import replace
 
 import foolbox
 import torch
@@ -24,9 +23,8 @@ from trainables.trial import Trial
 STRONG = ATTACKS["pgd-strong"]
 RESNET = {"epochs": 1, "batch_size": 32, "optimizer": "adam", "lr": 1e-3, "crop": 0.7, "attack_steps": 1}
 CASES = [
-    ("AVAE", "avae", recipes.AVAE_QUICK | {"rho": 0.99, "lr": 4e-3}, 4000, 500, STRONG),
-    # Fewer restarts favour foolbox, and keep this to minutes on a CPU.
-    ("ResNet-18", "simclr", RESNET, 1000, 32, replace(STRONG, settings={"steps": 50, "restarts": 3})),
+    ("AVAE", "avae", recipes.AVAE_QUICK | {"rho": 0.99, "lr": 4e-3}, 4000, 500),
+    ("ResNet-18", "simclr", RESNET, 1000, 64),
 ]
 
 
@@ -52,7 +50,7 @@ def main() -> None:
     tune_worker()
     torch.manual_seed(0)
     print(f"{'model':<11}{'images':>7}{'eps':>7}{'ours s':>8}{'left':>7}{'foolbox s':>11}{'left':>7}{'ratio':>7}")
-    for title, method, params, train_size, images, attack in CASES:
+    for title, method, params, train_size, images in CASES:
         data = load_data("digits", {"train_size": train_size, "val_size": 10, "test_size": images}).to(best_device())
         trained = Trial(Assignment(trial=0, method=method, params=params, seed=0), METHODS, data).advance()
         model = classifier_from(trained.checkpoint, METHODS).to(best_device())
@@ -60,7 +58,7 @@ def main() -> None:
         eps, results = halving_radius(model, x, labels), []
         for run in (ours, theirs):
             start = time.perf_counter()
-            results.append((run(model, x, labels, eps, attack), time.perf_counter() - start))
+            results.append((run(model, x, labels, eps, STRONG), time.perf_counter() - start))
         (left, seconds), (their_left, their_seconds) = results
         figures = f"{seconds:8.1f}{left:7.3f}{their_seconds:11.1f}{their_left:7.3f}{their_seconds / seconds:7.1f}"
         print(f"{title:<11}{images:7}{eps:7.3f}{figures}", flush=True)

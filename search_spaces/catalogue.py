@@ -30,13 +30,17 @@ def find_sweep(name_or_path: str) -> tuple[str, Sweep]:
     """The name and definition of a built-in sweep, or of the one sweep in a Python file."""
     if name_or_path in BUILT_IN:
         return name_or_path, getattr(import_module(f"search_spaces.{name_or_path}"), name_or_path)
-    path = Path(name_or_path).expanduser()
-    if path.suffix != ".py" or not path.is_file():
-        raise unknown("sweep or sweep file", name_or_path, BUILT_IN)
+    path = sweep_file(name_or_path)
     sweeps = [value for value in vars(_import_file(path)).values() if isinstance(value, Sweep)]
     if len(sweeps) != 1:
         raise BadInput(f"{path} must define exactly one Sweep, not {len(sweeps)}")
     return path.stem, sweeps[0]
+
+
+def sweep_file(typed: str) -> Path:
+    if (path := Path(typed).expanduser()).suffix != ".py" or not path.is_file():
+        raise unknown("sweep or sweep file", typed, BUILT_IN)
+    return path
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from study.cli import LINE_SECONDS, say
 from study.interrupt import Interrupt
-from study.machine import Machine
+from study.workers import Workers
 from trainables.attacks.catalogue import Attack
 from trainables.attacks.job import Outcome, run_attack
 from trainables.checkpoint import classifier_from
@@ -59,7 +59,7 @@ class Attacker:
     def run(
         self,
         methods: Mapping[str, type[Method]],
-        machine: Machine,
+        workers: Workers,
         interrupt: Interrupt,
         meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
@@ -67,7 +67,7 @@ class Attacker:
         import ray
 
         self.folder.mkdir(parents=True, exist_ok=True)
-        task = ray.remote(num_cpus=1, num_gpus=min(machine.gpus, 1), max_calls=0)(_attack_slice)
+        task = ray.remote(num_cpus=1, num_gpus=workers.gpus, max_calls=0)(_attack_slice)
         shared, content = ray.put(methods), cache(lambda path: path and ray.put(path.read_bytes()))
         pending = {}
         # The longest first, so that no worker is left alone with one at the end.

@@ -24,6 +24,10 @@ store_option = click.option(
 )
 
 
+class Unreachable(Exception):
+    """A cluster's head did not answer, or a command failed there."""
+
+
 def say(text: str) -> None:
     """Progress and notices go to standard error."""
     print(text, file=sys.stderr, flush=True)
@@ -34,6 +38,9 @@ def run_command(command: click.Command) -> NoReturn:
         sys.exit(command(help_option_names=["-h", "--help"], standalone_mode=False))
     except click.Abort:
         sys.exit(INTERRUPTED)
+    except Unreachable as error:
+        say(f"error: {error}")
+        sys.exit(1)
     except BadInput as error:
         message = str(error)
     except click.ClickException as error:

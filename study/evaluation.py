@@ -16,12 +16,11 @@ from study.analysis.phrases import spell
 from study.attacking import Attacker, Job
 from study.cli import say
 from study.interrupt import Interrupt
-from study.local_ray import import_ray, local_ray, send_by_value
-from study.machine import this_machine
 from study.space import label, listed_values
 from study.store import MLFLOW_ENVIRONMENT, unwritable
 from study.subjects import Subject, Subjects
 from study.tracking import IMPATIENT, MirrorIndex
+from study.workers import find_workers
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.color import require_color
 from trainables.attacks.job import Outcome
@@ -79,15 +78,16 @@ class Evaluation:
         if not (missing := len(self.attacker.missing)):
             return None
         self.subjects.store.require_writable()
-        machine, interrupt = this_machine(missing), Interrupt()
-        interrupt.listen()
-        say(f"{missing} of {len(self.attacker.slices)} slices to attack, on {machine.description.partition(',')[0]}")
-        import_ray()
-        send_by_value(self.subjects.methods.values())
-        with local_ray(machine):
+        interrupt, methods = Interrupt(), self.subjects.methods
+        with find_workers(methods.values(), self.subjects.gpu_share) as workers:
+            interrupt.listen()
+            workers.limit_to(missing)
+            hardware = workers.describe().removesuffix(", bf16")  # attacks are always float32
+            say(f"{missing} of {len(self.attacker.slices)} slices to attack, on {hardware}")
+            workers.start("study.attacking")
             try:
-                self.attacker.run(self.subjects.methods, machine, interrupt)
-            except PermissionError as error:
+                self.attacker.run(methods, workers, interrupt)
+            except OSError as error:
                 raise unwritable(self.attacker.folder, error) from error
         return interrupt.signal
 

@@ -7,6 +7,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from study.ledger import Ledger
+from study.moving import point_artifacts_here
 from study.store import Store, sqlite_uri
 from trainables.messages import now_ms
 
@@ -16,6 +17,7 @@ STUDY_TAG = "study_id"
 def connect(store: Store) -> MlflowClient:
     if store.tracking_uri == store.embedded_uri:
         create_database(store)
+        point_artifacts_here(store)
     return MlflowClient(store.tracking_uri, registry_uri=store.tracking_uri)
 
 

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to stop cleanly."""
+"""A request to stop cleanly: Ctrl-C, SIGTERM, or a reason of our own."""
 
 import math
 import signal
@@ -10,7 +10,8 @@ GRACE_SECONDS = 10.0
 class Interrupt:
     def __init__(self) -> None:
         self.signal: int | None = None
-        self.deadline = math.inf
+        self.reason: str | None = None
+        self.deadline = self.halt_deadline = math.inf
 
     def listen(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -19,6 +20,19 @@ class Interrupt:
     def receive(self, number: int, _frame: object = None) -> None:
         self.deadline = time.monotonic() + (0 if self.signal else GRACE_SECONDS)
         self.signal = self.signal or number
+
+    def halt(self, reason: str) -> None:
+        """The first reason stands."""
+        if self.reason is None:
+            self.reason, self.halt_deadline = reason, time.monotonic() + GRACE_SECONDS
+
+    @property
+    def stopping(self) -> bool:
+        return bool(self.signal or self.reason)
+
+    @property
+    def halt_overdue(self) -> bool:
+        return time.monotonic() >= self.halt_deadline
 
     @property
     def overdue(self) -> bool:

@@ -1,6 +1,7 @@
 """python -m study.launch: run a sweep, or list them."""
 
 import json
+import os
 import sys
 from contextlib import redirect_stdout
 
@@ -9,7 +10,7 @@ from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
 from study.cli import run_command, say, store_option
-from study.store import Store
+from study.store import CLUSTER_VARIABLE, Store
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
@@ -41,6 +42,8 @@ SEED_COUNT = click.IntRange(1, 10_000)
 )
 @click.option("--name", help="The study to start, resume or extend.")
 @store_option
+@click.option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` made.")
+@click.option("--gpus", type=click.FloatRange(0, 1), metavar="SHARE", help="Of a GPU for each worker; 0 for CPUs only.")
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 def launch(
@@ -55,6 +58,8 @@ def launch(
     audit_size: int | None,
     name: str | None,
     store: Store,
+    cluster: str | None,
+    gpus: float | None,
     dry_run: bool,
     as_json: bool,
 ) -> int:
@@ -68,6 +73,13 @@ def launch(
         return 0
     if no_confirm and confirm_seeds:
         raise BadInput("--confirm-seeds and --no-confirm contradict each other; drop one")
+    if cluster:
+        from study.cluster.submit import submit
+        from study.settings import split_settings
+
+        return submit(
+            cluster, _typed_options() | {"settings": split_settings(settings), "dry_run": dry_run, "json": as_json}
+        )
     with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
         # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
@@ -84,7 +96,8 @@ def launch(
         confirm_seeds=0 if no_confirm else confirm_seeds,
         audit_size=audit_size,
         name=name,
-        options=_typed_options(),
+        gpus=gpus,
+        options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )
     if dry_run:
         text, sizes = rehearse(plan, store)
@@ -104,7 +117,7 @@ def _typed_options() -> dict[str, object]:
     given = [key for key in options if context.get_parameter_source(key) != ParameterSource.DEFAULT]
     if context.get_parameter_source("store") == ParameterSource.ENVIRONMENT:
         given.remove("store")
-    return {key: options[key] for key in given if key not in ("settings", "dry_run", "as_json")}
+    return {key: options[key] for key in given if key not in ("settings", "cluster", "dry_run", "as_json")}
 
 
 if __name__ == "__main__":

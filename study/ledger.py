@@ -102,6 +102,7 @@ class Ledger:
         """The last of each audited trial, the latest last."""
         self.attacks = folder / "attacks"
         self._offset = 0
+        self._failure: OSError | None = None
         self.catch_up()
 
     def checkpoint(self, trial: int) -> Path:
@@ -161,7 +162,7 @@ class Ledger:
                 stack.enter_context(FileLock(self.folder / ".lock", blocking=False))
                 self.catch_up()
                 self.require_definition(definition)
-                self._file = stack.enter_context(self.log.open("ab"))
+                self._file = stack.enter_context(self.log.open("ab", buffering=0))
             except Timeout as error:
                 raise BadInput(f"the study '{self.folder.name}' is running; wait, or choose another --name") from error
             except OSError as error:
@@ -172,16 +173,26 @@ class Ledger:
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
             for record in self.records:
                 self._drop_unneeded(record)
-            if not self.study:
-                self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
+            try:
+                if not self.study:
+                    self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
+            except OSError as error:
+                raise unwritable(self.folder, error) from error
             yield
 
     def append(self, event: str, *, durable: bool = True, **content: Any) -> None:
         line = json.dumps({"event": event, "time_ms": now_ms(), **content}).encode() + b"\n"
-        self._file.write(line)
-        self._file.flush()
-        if durable:
-            os.fsync(self._file.fileno())
+        if self._failure:  # a later line must not stand after a lost one
+            raise self._failure
+        try:
+            written = 0
+            while written < len(line):
+                written += self._file.write(line[written:])
+            if durable:
+                os.fsync(self._file.fileno())
+        except OSError as error:
+            self._failure = error
+            raise
         self._apply(json.loads(line))
         self._offset += len(line)
 
@@ -195,6 +206,13 @@ class Ledger:
 
     def update(self, update: Update) -> None:
         """Order matters: a result never precedes its checkpoint, nor a resume state the curve that it covers."""
+        try:
+            self._update(update)
+        except OSError as error:
+            self._failure = error
+            raise
+
+    def _update(self, update: Update) -> None:
         ended = update.state != "unfinished"
         if update.best:
             write_atomically(self._earlier_best(update.trial), update.best)

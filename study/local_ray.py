@@ -6,47 +6,38 @@ import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
-from study.machine import Machine
 from study.store import MLFLOW_ENVIRONMENT
-from trainables.method import Method, user_modules
 
-ENVIRONMENT = {
+PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
-    "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "token",
+}
+QUIET = MLFLOW_ENVIRONMENT | {
+    "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it prints a native stack on SIGTERM
-    # Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the ledger is the only resume
 }
+# Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 def import_ray() -> None:
     """Must be the first import of Ray, which is when it reads some of these settings."""
     # A token of our own, or Ray would store one in the user's home.
-    os.environ.update(ENVIRONMENT | MLFLOW_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(PRIVATE | QUIET | WORKER_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray  # noqa: F401
 
 
-def send_by_value(methods: Iterable[type[Method]]) -> None:
-    """Workers cannot import a user's file."""
-    from ray import cloudpickle
-
-    for module in user_modules(methods):
-        cloudpickle.register_pickle_by_value(module)
-
-
 @contextmanager
-def local_ray(machine: Machine) -> Iterator[Path]:
+def local_ray(workers: int, gpus: int) -> Iterator[Path]:
     """Start Ray and yield its scratch folder, which goes when Ray does."""
     import ray
 
@@ -59,8 +50,8 @@ def local_ray(machine: Machine) -> Iterator[Path]:
             with _start_up_overridden():
                 ray.init(
                     address="local",
-                    num_cpus=machine.workers,
-                    num_gpus=machine.gpus,
+                    num_cpus=workers,
+                    num_gpus=gpus,
                     include_dashboard=False,
                     log_to_driver=False,
                     logging_level=logging.CRITICAL,

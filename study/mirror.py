@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import threading
 import traceback
@@ -140,6 +141,7 @@ def _listen(summaries: SimpleQueue[dict[str, Any]]) -> None:
 
 
 def main(root: str, name: str) -> int:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # sent to every process of a job, whose runs are still to be closed
     summaries: SimpleQueue[dict[str, Any]] = SimpleQueue()
     threading.Thread(target=_listen, args=(summaries,), daemon=True).start()
     store = Store(Path(root))

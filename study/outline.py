@@ -5,7 +5,6 @@ from typing import Any
 from rich.filesize import decimal
 
 from study.analysis.theory import predicted_collapse
-from study.machine import Machine
 from study.plan import Plan
 from study.schedule import Schedule
 from study.space import grid_size, has_range, label, points, varied
@@ -13,7 +12,7 @@ from study.space import grid_size, has_range, label, points, varied
 SHOWN_POINTS = 7
 
 
-def outline(schedule: Schedule, machine: Machine, disk: int | None = None) -> str:
+def outline(schedule: Schedule, hardware: str, disk: int | None = None) -> str:
     plan = schedule.plan
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
     configurations = schedule.search_trials // schedule.seeds
@@ -28,7 +27,7 @@ def outline(schedule: Schedule, machine: Machine, disk: int | None = None) -> st
         "study": f"{plan.name}, {plan.scale} scale",
         "data": f"{plan.data.name}, {sizes}",
         "trials": trials,
-        "hardware": machine.description,
+        "hardware": hardware,
         "axis": label(varied(plan.axis)),
         "nuisance": label(varied(plan.nuisance)) or "none",
         "baselines": plan.definition["baselines"],

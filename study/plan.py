@@ -13,10 +13,11 @@ from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.ledger import Configuration
-from study.space import Space, grid_size, has_range, label, varied
+from study.space import Space, grid_size, has_range, label, points, varied
 from trainables.config import Params
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
+from trainables.hardware import gpu_share
 from trainables.method import Method, user_modules
 
 
@@ -43,6 +44,8 @@ class Plan:
     confirm_all: bool
     audit_size: int
     """0 for no audit."""
+    gpus: float | None
+    """The share of a GPU that the user gave a worker."""
     options: dict[str, Any]
     """The launch's own, from which the verdict writes commands."""
     init: bytes | None
@@ -55,6 +58,13 @@ class Plan:
     @property
     def sweep_file(self) -> str | None:
         return None if self.options["sweep"] in BUILT_IN else str(Path(self.options["sweep"]).expanduser().resolve())
+
+    @property
+    def gpu_share(self) -> float:
+        """What its largest model needs."""
+        space = self.axis | self.nuisance | self.fitted
+        found = (self.configuration(point, arm) for point in points(space, 64) for arm in (None, *self.baselines))
+        return max(gpu_share(configuration.params) for configuration in found)
 
     @property
     def limits(self) -> dict[str, tuple[float, float]]:

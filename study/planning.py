@@ -14,7 +14,7 @@ from study.plan import Plan
 from study.results import COLUMNS
 from study.space import Space, contains, grid_size, has_range, label, listed_values, points
 from study.warm_start import WarmStart, read_warm_start
-from trainables.config import SCORING, SIZES, Params
+from trainables.config import PATHS, SCORING, SIZES, Params
 from trainables.errors import BadInput, unknown
 from trainables.method import Method
 from trainables.methods.autoencoder import Autoencoder
@@ -39,6 +39,7 @@ def make_plan(
     confirm_seeds: int | None = None,
     audit_size: int | None = None,
     name: str | None = None,
+    gpus: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Plan:
     """`None` takes the scale's own value. Raises `BadInput`."""
@@ -109,6 +110,7 @@ def make_plan(
         confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
         confirm_all=sweep_name.startswith("compare_"),
         audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
+        gpus=gpus,
         options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,
     )
@@ -119,7 +121,7 @@ def make_plan(
 
 
 def _take_axis(space: Space, sweep: Sweep, arms: list[Arm]) -> Space:
-    for key in (*SCORING, *settings.PATHS):
+    for key in (*SCORING, *PATHS):
         if key in sweep.axis or (key in space and not space[key].single()):
             why = "defines the score" if key in SCORING else "names a file"
             raise BadInput(f"{key} {why}, so it takes one value; give each value its own --name")
@@ -170,7 +172,7 @@ def _space(given: Mapping[str, Setting], methods: Sequence[type[Method]]) -> Spa
 
 def _checked_arm(given: type[Method] | Arm) -> Arm:
     arm = given if isinstance(given, Arm) else Arm(given)
-    if shared := set(arm.pins) & {*SCORING, *settings.PATHS}:
+    if shared := set(arm.pins) & {*SCORING, *PATHS}:
         raise BadInput(f"the arm {arm.name} may not pin {shared.pop()}, which is one for the whole study")
     return replace(arm, pins={key: listed_values(choice)[0] for key, choice in _space(arm.pins, [arm.method]).items()})
 

@@ -66,6 +66,7 @@ class Progress:
             seconds = (total - done) * (now - self.first[0]) / (done - self.first[1])
             parts.append(f"{timedelta(seconds=round(seconds))} left")
         text = ", ".join(parts + self._leader())
+        self.shown_at += 50 * (time.monotonic() - now)  # ranking a large study must not hold up the workers
         if self.bar.disable:
             say(text)
         self.bar.update(self.task, completed=done, total=total, description=text)

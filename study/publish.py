@@ -12,11 +12,14 @@ from study.analysis.ranking import standings
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
 from study.ledger import Ledger
-from study.results import results_table, write_parquet
+from study.moving import point_artifacts_here
+from study.results import PARQUET, results_table, write_parquet
 from study.store import Store
 from study.tracking import MirrorIndex
 from trainables.files import write_atomically
 from trainables.startup import collector_paused
+
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ class Answer:
 
 def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | None = None, pdf: bool = False) -> Answer:
     """`drain` runs between the report, which MLflow stores, and the table, which lists MLflow's runs."""
+    point_artifacts_here(store)
     table = results_table(ledger)
-    verdict, report = judge(table), ledger.folder / "report.html"
+    verdict, report = judge(table), ledger.folder / REPORT
     _write_report(table, verdict, report, pdf)
     if drain:
         drain(verdict)
@@ -72,6 +76,11 @@ def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | Non
     promoted = audit and audit.passed and ledger.model(audit.trial).exists()
     results = write_parquet(table, index.runs, ledger.folder)
     return Answer(store, ledger, verdict, report, results, index.model if promoted else None)
+
+
+def unpublished(store: Store, ledger: Ledger) -> Answer:
+    """Where the store takes no more. The report and the table may be stale or absent."""
+    return Answer(store, ledger, judge(results_table(ledger)), ledger.folder / REPORT, ledger.folder / PARQUET, None)
 
 
 def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> None:

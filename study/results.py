@@ -17,6 +17,7 @@ from trainables.files import write_atomically
 if TYPE_CHECKING:
     import pyarrow as pa
 
+PARQUET = "trials.parquet"
 COLUMNS = {
     "trial": "int64",
     "stage": "string",
@@ -123,5 +124,5 @@ def write_parquet(table: Table, run_ids: Mapping[int, str], folder: Path) -> Pat
     import pyarrow.parquet as pq
 
     pq.write_table(as_arrow(table, run_ids), content := io.BytesIO())
-    write_atomically(folder / "trials.parquet", content.getvalue())
-    return folder / "trials.parquet"
+    write_atomically(folder / PARQUET, content.getvalue())
+    return folder / PARQUET

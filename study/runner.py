@@ -3,11 +3,8 @@
 import shutil
 import sys
 import traceback
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import cache
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from optuna.distributions import distribution_to_json
@@ -15,20 +12,20 @@ from optuna.distributions import distribution_to_json
 from study.analysis.verdict import judge
 from study.audit import Auditor, is_due
 from study.cli import say
+from study.code import commit
 from study.disk import disk_bytes
 from study.export import export_model
 from study.interrupt import Interrupt
 from study.ledger import Ledger
-from study.local_ray import import_ray, local_ray, send_by_value
-from study.machine import Machine, code_version, commit, this_machine, versions
 from study.outline import outline, sizes
 from study.plan import Plan
-from study.publish import Answer, publish
+from study.publish import Answer, publish, unpublished
 from study.results import results_table
 from study.schedule import Schedule
-from study.store import Store
+from study.store import FULL, Store, cannot_write, unwritable
 from study.tracking import Tracker
-from trainables.startup import collector_paused
+from study.workers import Workers, cluster_address, find_workers
+from trainables.versions import code_version, versions
 
 
 def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
@@ -36,42 +33,39 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     ledger = Ledger(store.folder(plan.name))
     store.require_writable()
     ledger.require_definition(plan.definition)
-    schedule = Schedule(plan, ledger)
+    schedule, address = Schedule(plan, ledger), cluster_address()
+    hardware = f"the Ray cluster at {address}" if address else Workers([], plan.gpu_share, plan.gpus).describe()
     disk = disk_bytes(schedule)
-    return outline(schedule, this_machine(schedule.left), disk), sizes(schedule) | {"disk_bytes": disk}
+    return outline(schedule, hardware, disk), sizes(schedule) | {"disk_bytes": disk}
 
 
 def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
     store.require_writable()
-    ledger = Ledger(store.folder(plan.name))
-    interrupt = Interrupt()
-    with ledger.writing(plan.definition):
-        schedule = Schedule(plan, ledger)
+    ledger, interrupt = Ledger(store.folder(plan.name)), Interrupt()
+    with find_workers(plan.methods.values(), plan.gpu_share, plan.gpus) as workers, ledger.writing(plan.definition):
+        schedule, hardware = Schedule(plan, ledger), workers.describe()
         interrupt.listen()
-        machine = this_machine(schedule.left or sys.maxsize)  # with no trial left there may still be an audit
-        say(outline(schedule, machine))
-        record_launch(schedule, machine.description)
+        workers.limit_to(schedule.left or sys.maxsize)  # with no trial left there may still be an audit
+        say(outline(schedule, hardware))
+        try:
+            record_launch(schedule, hardware)
+        except OSError as error:
+            raise unwritable(ledger.folder, error) from error
 
-        broke = False
         with Tracker(store, ledger, interrupt) as tracker:
+            _work(schedule, workers, interrupt)
             try:
-                schedule.sampler.rebuild(schedule.seeds)
-                with Workers(plan, machine) as workers:
-                    if schedule.ready():
-                        scratch = workers.start("study.training")
-                        import_module("study.training").train(schedule, machine, interrupt, scratch)
-                    if not interrupt.signal:
-                        _audit(plan, ledger, workers, interrupt)
-            except Exception:
-                broke = True
-                say(f"{traceback.format_exc()}The run broke; launch again to go on from here.")
-            answer = publish(store, ledger, tracker.finish)
+                answer = publish(store, ledger, tracker.finish)
+            except OSError as error:
+                interrupt.halt(cannot_write(error))
+                answer = unpublished(store, ledger)
 
+    if interrupt.stopping:
+        say(interrupt.reason or "Interrupted. Launch again to go on from here.")
     if interrupt.signal:
-        say("Interrupted. Launch again to go on from here.")
         return answer, 128 + interrupt.signal
-    return answer, 1 if broke or answer.verdict.best is None else 0
+    return answer, 1 if interrupt.reason or answer.verdict.best is None else 0
 
 
 def record_launch(schedule: Schedule, hardware: str) -> None:
@@ -93,29 +87,22 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
         hardware=hardware,
         code_version=code_version(),
         commit=commit(),
-        versions=versions(),
+        versions=versions("torch", "ray", "optuna", "mlflow"),
     )
 
 
-class Workers(ExitStack):
-    """Ray, from when it is first needed."""
-
-    def __init__(self, plan: Plan, machine: Machine) -> None:
-        super().__init__()
-        self.plan, self.machine = plan, machine
-        self.scratch: Path | None = None
-
-    def start(self, module: str) -> Path:
-        """Starting Ray is mostly waiting, so `module` is imported meanwhile."""
-        if self.scratch is None:
-            # Nothing may overlap stopping Ray: a collection in another thread can touch its half-closed core,
-            # which ends the process.
-            with collector_paused(), ThreadPoolExecutor(1) as background:
-                import_ray()
-                background.submit(import_module, module)
-                self.scratch = self.enter_context(local_ray(self.machine))
-            send_by_value(self.plan.methods.values())
-        return self.scratch
+def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
+    try:
+        with workers:
+            schedule.sampler.rebuild(schedule.seeds)
+            if schedule.ready():
+                scratch = workers.start("study.training")
+                import_module("study.training").train(schedule, workers, interrupt, scratch)
+            if not interrupt.stopping:
+                _audit(schedule.plan, schedule.ledger, workers, interrupt)
+    except Exception as error:
+        broke = f"{traceback.format_exc()}The run broke; launch again to go on from here."
+        interrupt.halt(cannot_write(error) if isinstance(error, OSError) and error.errno in FULL else broke)
 
 
 def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -> None:
@@ -130,15 +117,15 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
             if not ledger.model(trial).exists():
                 export_model(ledger.checkpoint(trial), plan.methods, ledger.model(trial))
         except Exception as error:
-            say(f"The winner cannot be traced into an MLflow model, so it is not registered: {error!r:.500}")
+            say(f"The winner cannot be saved as an MLflow model, so it is not registered: {error!r:.500}")
 
     if is_due(plan, verdict):
         auditor = Auditor(plan, ledger, verdict)
         say(f"Auditing trial {trial} on {len(auditor.images):,} test images")
         if auditor.attacker.missing:
             workers.start("study.export")
-            auditor.attacker.run(plan.methods, workers.machine, interrupt, meanwhile=export)
-        if interrupt.signal:
+            auditor.attacker.run(plan.methods, workers, interrupt, meanwhile=export)
+        if interrupt.stopping:
             return
         auditor.record()
     if trial in ledger.audits and ledger.audits[trial].passed:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
@@ -61,14 +62,25 @@ class Schedule:
         confirm = 0
         if self.confirm_ahead:
             confirm = self.confirm_trials if self._searching else len(self._confirm_slots(self._rounds()))
-        return len(self.waiting) + len(self.proposals) * self.seeds + confirm
+        return self.startable + confirm
 
     @property
-    def confirm_trials(self) -> int:
+    def startable(self) -> int:
+        """Trials that could start now, given workers."""
+        return len(self.waiting) + len(self.proposals) * self.seeds
+
+    @property
+    def arms(self) -> int:
+        """On the axis."""
         known = {c.arm for c in self.configurations.values() if not c.baseline}
         ahead = [{key: space[key] for key in self.plan.axis} for space, _ in self.proposals]
-        arms = len(known | {label(varied(axis)) for axis in ahead if not has_range(axis)}) + sum(map(has_range, ahead))
-        return ((arms if self.plan.confirm_all else min(arms, 2)) + len(self.plan.baselines)) * self.confirm_seeds
+        return len(known | {label(varied(axis)) for axis in ahead if not has_range(axis)}) + sum(map(has_range, ahead))
+
+    @cached_property
+    def confirm_trials(self) -> int:
+        return (
+            (self.arms if self.plan.confirm_all else min(self.arms, 2)) + len(self.plan.baselines)
+        ) * self.confirm_seeds
 
     def ready(self) -> bool:
         """Whether `take` has a trial now. Opens the confirm stage once the search has ended."""
@@ -94,6 +106,9 @@ class Schedule:
             self.waiting.appendleft(record.slot)
         elif record.slot.stage == "search":
             self.sampler.tell(record.slot.configuration, self.seeds)
+
+    def put_last(self, arms: set[str]) -> None:
+        self.waiting = deque(sorted(self.waiting, key=lambda slot: slot.configuration.arm in arms))
 
     @property
     def _searching(self) -> bool:
@@ -154,4 +169,6 @@ class Schedule:
 
     def _missing(self, slots: list[Slot]) -> list[Slot]:
         known = self.ledger.by_key
-        return [slot for slot in slots if slot.key not in known or not known[slot.key].settled]
+        missing = [slot for slot in slots if slot.key not in known or not known[slot.key].settled]
+        # Those that have failed go last, so that a study which stopped early gets further each time.
+        return sorted(missing, key=lambda slot: slot.key in known and known[slot.key].state == "failed")

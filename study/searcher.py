@@ -1,7 +1,8 @@
 """The hooks through which Ray Tune runs a schedule."""
 
-from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -15,53 +16,91 @@ from study.interrupt import Interrupt
 from study.ledger import Record
 from study.progress import Progress
 from study.schedule import Schedule
-from trainables.messages import Assignment, Update
-
-MAX_CRASHES = 3
+from study.store import cannot_write
+from study.strikes import ATTEMPTS, Strikes
+from study.workers import Workers
+from trainables.messages import Assignment, Update, out_of_memory_advice
 
 
 class PackSearcher(Searcher):
-    """Hands Tune the schedule's trials, in packs of one."""
+    """Hands Tune the schedule's trials, in packs of one, as workers are there to take them."""
 
-    def __init__(self, schedule: Schedule, progress: Progress, interrupt: Interrupt) -> None:
+    def __init__(self, schedule: Schedule, workers: Workers, progress: Progress, interrupt: Interrupt) -> None:
         super().__init__()
         self.schedule, self.ledger = schedule, schedule.ledger
-        self.progress, self.interrupt = progress, interrupt
+        self.workers, self.progress, self.interrupt = workers, progress, interrupt
         self.packs: dict[str, list[Record]] = {}
-        self.crashes: Counter[int] = Counter()
+        self.strikes = Strikes()
+        self.errors: dict[int, str] = {}
+        self.any_works = any(
+            record.settled and not record.slot.configuration.baseline for record in self.ledger.records
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its hooks for a resume of its own, which we do not use.
 
     def suggest(self, trial_id: str) -> Any:
-        if self.interrupt.signal:
-            return Searcher.FINISHED
-        if self.schedule.ready():
-            pack = [self.schedule.take()]
-        elif self.schedule.confirm_ahead:
-            pack = []  # Tune would otherwise shut the idle worker down just before the confirm stage needs it.
-        else:
-            return None if self.schedule.running else Searcher.FINISHED
-        self.packs[trial_id] = pack
-        return {"pack": ray.put([self._brief(record) for record in pack])}
+        with self._halting_if_unwritable():
+            if self.interrupt.stopping:
+                return Searcher.FINISHED
+            ready = self.schedule.ready()
+            if not (ready or self.schedule.running):
+                self.workers.slots(0)
+                return Searcher.FINISHED
+            if len(self.packs) >= self.workers.slots(self.schedule.startable):
+                return None
+            # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
+            if ready or (self.schedule.confirm_ahead and self.workers.keeps_warm):
+                self.packs[trial_id] = [self.schedule.take()] if ready else []
+                return {"pack": ray.put([self._brief(record) for record in self.packs[trial_id]])}
+        return None
 
     def should_pause(self, trial_id: str) -> bool:
-        idle_over = not self.packs[trial_id] and (self.schedule.ready() or not self.schedule.confirm_ahead)
-        return bool(self.interrupt.signal) or idle_over
+        with self._halting_if_unwritable():
+            if not self.packs[trial_id] and (self.schedule.ready() or not self.schedule.confirm_ahead):
+                return True
+        return self.interrupt.stopping
 
     def receive(self, updates: list[Update]) -> None:
         for update in updates:
-            self.ledger.update(update)
-            self.progress.update(update)
+            if update.state == "failed":  # whether it is final is decided when its pack ends
+                self.errors[update.trial] = update.error or ""
+                update = replace(update, state="unfinished", error=None)
+            elif update.state != "unfinished":
+                self.any_works |= not self.ledger.records[update.trial].slot.configuration.baseline
+            if update.checkpoint:
+                self.strikes.forgive(update.trial)
+            self._record(update)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         for record in self.packs.pop(trial_id, []):
-            crashed = record.state == "unfinished" and not self.interrupt.signal
-            self.crashes[record.trial] += crashed
-            if self.crashes[record.trial] == MAX_CRASHES:
-                cause = f"its worker died {MAX_CRASHES} times; it may have run out of memory"
-                self.receive([Update(trial=record.trial, state="failed", error=cause)])
-            self.schedule.release(record, again=record.state == "unfinished")
+            cause = self.errors.pop(record.trial, None)
+            if record.state == "unfinished" and not self.interrupt.stopping and self.strikes.is_last(record.trial):
+                advice = out_of_memory_advice(record.slot.configuration.params)
+                cause = cause or f"its worker died {ATTEMPTS} times; if that was for lack of memory, {advice}"
+                self._record(Update(trial=record.trial, state="failed", error=cause))
+            with self._halting_if_unwritable():
+                self.schedule.release(record, again=record.state == "unfinished")
+            if record.state == "failed" and not self.any_works:
+                self._stop_if_hopeless(record)
+
+    def _stop_if_hopeless(self, failed: Record) -> None:
+        self.strikes.note_failure(failed)
+        self.schedule.put_last(self.strikes.failed_arms)
+        if self.strikes.hopeless(self.schedule.arms) and self.schedule.startable:
+            self.interrupt.halt(f"{failed.error}\nEvery arm that was tried fails this way, so the study has stopped.")
+
+    def _record(self, update: Update) -> None:
+        with self._halting_if_unwritable():
+            self.ledger.update(update)
+            self.progress.update(update)
+
+    @contextmanager
+    def _halting_if_unwritable(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.interrupt.halt(cannot_write(error))
 
     def _brief(self, record: Record) -> tuple[Assignment, bytes | None]:
         slot, resume = record.slot, self.ledger.resume_state(record.trial)
@@ -86,6 +125,8 @@ class Courier(tune.Callback):
         return {}
 
     def on_trial_result(self, iteration: int, trials: list, trial: TuneTrial, result: dict, **info: Any) -> None:
+        if mismatch := result.get("mismatch"):
+            self.searcher.interrupt.halt(f"error: {mismatch}")
         if updates := result.pop("updates", None):
             with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.
                 self.searcher.receive(ray.get(updates))
@@ -98,9 +139,24 @@ class Courier(tune.Callback):
 class NewestFirst(FIFOScheduler):
     """Gives a freed worker to the newest pack. The oldest may have a worker starting, which Tune would cancel."""
 
+    KEPT = 64
+
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        if len(tune_controller.get_trials()) - len(tune_controller.get_live_trials()) > 2 * self.KEPT:
+            self._forget_old_packs(tune_controller)
         pending = [trial for trial in tune_controller.get_live_trials() if trial.status == TuneTrial.PENDING]
         return max(pending, key=lambda trial: int(trial.experiment_tag.partition("_")[0]), default=None)
+
+    def _forget_old_packs(self, controller: Any) -> None:
+        """Tune keeps every trial, and through its config the state that it resumed from, and scans them all."""
+        trials = controller.get_trials()
+        old = set([trial for trial in trials if trial.is_finished()][: -self.KEPT])
+        trials[:] = [trial for trial in trials if trial not in old]
+        controller._stopped_trials -= old
+        controller._failed_trials -= old
+        controller._trials_to_cache -= old
+        for trial in old:
+            controller._trial_metadata.pop(trial.trial_id, None)
 
 
 class GiveUpWaiting(tune.Stopper):
@@ -113,4 +169,4 @@ class GiveUpWaiting(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self.interrupt.overdue
+        return self.interrupt.overdue or self.interrupt.halt_overdue

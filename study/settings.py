@@ -11,12 +11,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from search_spaces.sweep import Setting
 from study.analysis.phrases import spell
-from trainables.config import Value, check, kind
+from trainables.config import PATHS, Value, check, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-PATHS = ("init", "pretrain_data", "pseudo_labels")
-"""Keys whose value can be a file's name, and so is taken letter for letter."""
 GREEK = {"ρ": "rho", "σ2": "sigma2", "γ": "gamma", "τ": "tau", "β": "beta"}
 
 

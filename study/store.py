@@ -1,5 +1,6 @@
 """Where things are in a store, and which MLflow it feeds."""
 
+import errno
 import os
 import re
 import shlex
@@ -12,6 +13,8 @@ from trainables.errors import BadInput, unknown
 
 LOG = "log.jsonl"
 TRACKING_VARIABLE = "MLFLOW_TRACKING_URI"
+CLUSTER_VARIABLE = "STUDY_SUBMITTED_THROUGH"
+FULL = (errno.ENOSPC, errno.EDQUOT)
 SQLITE = "sqlite:///"
 
 MLFLOW_ENVIRONMENT = {
@@ -21,13 +24,14 @@ MLFLOW_ENVIRONMENT = {
 
 
 class Store:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, embedded: bool = False) -> None:
+        """With `embedded`, its own database is used whatever the environment says."""
         self.typed = str(root)
         self.root = root.expanduser().resolve()
         self.database = self.root / "mlflow.db"
         self.artifacts = self.root / "mlflow-artifacts"
         self.embedded_uri = sqlite_uri(self.database)
-        self.tracking_uri = os.environ.get(TRACKING_VARIABLE, "").strip() or self.embedded_uri
+        self.tracking_uri = ("" if embedded else os.environ.get(TRACKING_VARIABLE, "").strip()) or self.embedded_uri
         if self.tracking_uri.startswith(SQLITE):
             # The same database from any working directory.
             self.tracking_uri = SQLITE + str(Path(quote(str(Path.cwd())), self.tracking_uri.removeprefix(SQLITE)))
@@ -65,11 +69,18 @@ class Store:
         return self.root / name
 
     def ui_command(self, name: str) -> str:
-        """Works when pasted into any shell on this machine."""
+        """Works when pasted into any shell on this machine, or for a submitted launch, on the one that it came from."""
+        if cluster := os.environ.get(CLUSTER_VARIABLE):
+            return shlex.join(["python", "-m", "study.ui", name, "--cluster", cluster])
         command = [sys.executable, "-m", "study.ui", name, "--store", str(self.root)]
         if self.tracking_uri == self.embedded_uri:
             return shlex.join(command)
         return f"{TRACKING_VARIABLE}={shlex.quote(self.server_url or self.tracking_uri)} {shlex.join(command)}"
+
+
+def cannot_write(error: OSError) -> str:
+    cause = "the disk is full" if error.errno in FULL else error.strerror or error
+    return f"error: cannot write to the store ({cause}). What was saved is whole; mend that and launch again."
 
 
 def unwritable(folder: Path, error: OSError) -> BadInput:

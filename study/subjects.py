@@ -14,6 +14,7 @@ from trainables.config import SIZES
 from trainables.data.named import SETS, load_data
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput
+from trainables.hardware import gpu_share
 from trainables.method import Method
 
 
@@ -31,6 +32,7 @@ class Subjects:
     data: Data
     images: Split
     eps: float
+    gpu_share: float
     store: Store
     ledger: Ledger | None
     """None for a checkpoint that lies outside every study."""
@@ -54,7 +56,9 @@ def find_subjects(target: str, store: Store, data: str | None, images: int, swee
     _check_fit(loaded, description, len(models[0].bias))
     methods = {model.method.name: type(model.method) for model in models}
     home = Store(ledger.folder.parent) if ledger else store
-    return Subjects(members, methods, loaded, loaded.test.spread(images), params["eps"], home, ledger)
+    return Subjects(
+        members, methods, loaded, loaded.test.spread(images), params["eps"], gpu_share(params), home, ledger
+    )
 
 
 def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Subject]]:

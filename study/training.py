@@ -8,16 +8,19 @@ from unittest.mock import patch
 from ray import tune
 
 from study.interrupt import Interrupt
-from study.machine import Machine
 from study.progress import Progress
 from study.schedule import Schedule
 from study.searcher import Courier, GiveUpWaiting, NewestFirst, PackSearcher
+from study.workers import Workers
 from trainables.tune import PackTrainable
+from trainables.versions import training_software
 
 
-def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: Path) -> None:
+def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: Path) -> None:
     plan = schedule.plan
-    trainable = tune.with_parameters(PackTrainable, methods=plan.methods, data=plan.data, init=plan.init)
+    trainable = tune.with_parameters(
+        PackTrainable, methods=plan.methods, data=plan.data, init=plan.init, software=training_software()
+    )
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
@@ -27,14 +30,14 @@ def train(schedule: Schedule, machine: Machine, interrupt: Interrupt, scratch: P
         # To count callbacks for its usage report, Tune would spend a second importing MLflow and its like.
         patch("ray.air._internal.usage.tag_callbacks"),
     ):
-        searcher = PackSearcher(schedule, progress, interrupt)
+        searcher = PackSearcher(schedule, workers, progress, interrupt)
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": 1, "gpu": min(machine.gpus, 1)}),
+            tune.with_resources(trainable, {"cpu": 1, "gpu": workers.gpus}),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=NewestFirst(),
                 num_samples=-1,
-                max_concurrent_trials=machine.workers,
+                max_concurrent_trials=workers.most,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),

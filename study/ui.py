@@ -1,8 +1,8 @@
 """python -m study.ui: serve the MLflow UI on a store."""
 
 import os
+import shlex
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,15 +13,16 @@ from urllib.parse import urlencode
 import click
 
 from study import saved_view
-from study.cli import run_command, say, store_option
+from study.cli import Unreachable, run_command, say, store_option
 from study.interrupt import Interrupt
 from study.ledger import Ledger
+from study.moving import point_artifacts_here
+from study.ports import HOST, MLFLOW_PORT, free_port, listening
 from study.store import MLFLOW_ENVIRONMENT, Store
 from study.tracking import MirrorIndex
 from trainables.errors import BadInput
 
-HOST = "127.0.0.1"  # MLflow has no login
-PORTS = range(5000, 5100)
+PORTS = range(MLFLOW_PORT, MLFLOW_PORT + 100)
 SERVER_ENVIRONMENT = MLFLOW_ENVIRONMENT | {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
@@ -33,8 +34,11 @@ SERVER_ENVIRONMENT = MLFLOW_ENVIRONMENT | {
 @click.argument("name", required=False)
 @store_option
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="By default the first free one from 5000.")
-def ui(name: str | None, store: Store, port: int | None) -> int:
+@click.option("--cluster", metavar="FILE", help="Forward the UI of that cluster's head instead.")
+def ui(name: str | None, store: Store, port: int | None, cluster: str | None) -> int:
     """Serve the MLflow UI on loopback until Ctrl-C, and print a link to the study NAME, or to the latest."""
+    if cluster:
+        return _forward(cluster, name, free_port([port] if port else PORTS))
     if not store.studies():
         raise BadInput(f"there is no study in {store.root}; launch one, or choose another --store")
     page = _runs_page(store, Ledger(store.existing_folder(name or store.studies()[0])))
@@ -43,7 +47,31 @@ def ui(name: str | None, store: Store, port: int | None) -> int:
         return 0
     if store.tracking_uri == store.embedded_uri and not store.database.exists():
         raise BadInput(f"{store.database} does not exist yet; launch the study again, or set MLFLOW_TRACKING_URI")
-    return _serve(store, _free_port(port), page)
+    point_artifacts_here(store)
+    return _serve(store, free_port([port] if port else PORTS), page)
+
+
+def server_command(database: str, port: int) -> list[str]:
+    options = {"--host": HOST, "--port": str(port), "--workers": "1", "--backend-store-uri": database}
+    return [sys.executable, "-m", "mlflow", "server", *(word for option in options.items() for word in option)]
+
+
+def _forward(cluster: str, name: str | None, port: int) -> int:
+    from study.cluster.head import Head
+
+    head = Head(cluster)
+    # With no study there yet, the link is to the front page.
+    link = head.run(shlex.join(["python", "-m", "study.ui", *([name] if name else [])]) + " || true" * (not name))
+    interrupt = Interrupt()
+    interrupt.listen()
+    with head.tunnel(port, MLFLOW_PORT) as ssh:
+        print(f"http://{HOST}:{port}/#{link.strip().partition('#')[2]}", flush=True)
+        say("Press Ctrl-C to stop.")
+        while ssh.poll() is None and not interrupt.signal:
+            time.sleep(0.1)
+    if not interrupt.signal:
+        raise Unreachable(f"the connection to {head.login} was lost")
+    return 128 + interrupt.signal
 
 
 def _runs_page(store: Store, ledger: Ledger) -> str:
@@ -55,19 +83,11 @@ def _runs_page(store: Store, ledger: Ledger) -> str:
     return f"#/experiments/{experiment}/runs?{query}"
 
 
-def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else PORTS:
-        with suppress(OSError), socket.create_server((HOST, port)):
-            return port
-    raise BadInput(f"port {port} is in use or not allowed; choose another with --port")
-
-
 def _serve(store: Store, port: int, page: str) -> int:
     interrupt = Interrupt()
     interrupt.listen()
     signal.signal(signal.SIGHUP, interrupt.receive)
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", store.tracking_uri, "--default-artifact-root", store.artifacts.as_uri()]
+    command = [*server_command(store.tracking_uri, port), "--default-artifact-root", store.artifacts.as_uri()]
     say("Starting MLflow...")
     with tempfile.TemporaryFile("w+") as log:
         server = subprocess.Popen(
@@ -80,7 +100,7 @@ def _serve(store: Store, port: int, page: str) -> int:
         announced = False
         try:
             while server.poll() is None and not interrupt.signal:
-                if not announced and (announced := _listening(port)):
+                if not announced and (announced := listening(port)):
                     print(f"http://{HOST}:{port}/{page}", flush=True)
                     say("Press Ctrl-C to stop.")
                 time.sleep(0.1)
@@ -93,11 +113,6 @@ def _serve(store: Store, port: int, page: str) -> int:
         log.seek(0)
         say(f"{log.read()[-2000:]}error: MLflow stopped")
     return 1
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
 
 
 if __name__ == "__main__":

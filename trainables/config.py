@@ -15,6 +15,8 @@ Widths = NewType("Widths", str)
 
 MAX_WIDTH = 16_384
 SIZES = ("train_size", "val_size", "test_size")
+PATHS = ("init", "pretrain_data", "pseudo_labels")
+"""Keys whose value can be a file's name, and so is taken letter for letter."""
 SCORING = ("eps", "attack_steps", "attack_reach", "protocol", "preprocessing", "drift_steps", *SIZES)
 """What defines the score. These have one value in a study, or arms would not be comparable."""
 

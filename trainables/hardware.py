@@ -2,6 +2,8 @@
 
 import torch
 
+from trainables.config import Params
+
 
 def best_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
@@ -20,3 +22,8 @@ def tune_worker() -> None:
     """One thread, since every core has its own worker; no denormals, which Adam's decaying moments are full of."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+
+
+def gpu_share(params: Params) -> float:
+    """Four small models share a GPU, which one of them would leave mostly idle."""
+    return 1.0 if params.get("network") == "resnet" else 0.25

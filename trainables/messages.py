@@ -51,3 +51,8 @@ class Update:
     best: bytes | None = None
     """That epoch's checkpoint, unless it is the final one."""
     error: str | None = None
+
+
+def out_of_memory_advice(params: Params) -> str:
+    settings = " or ".join(f"{key}={params[key]}" for key in ("batch_size", "encoder", "train_size") if key in params)
+    return f"lower {settings}, or on a shared GPU launch with --gpus 1"

@@ -4,14 +4,18 @@ import math
 import time
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
+
+import torch
+from safetensors import SafetensorError
 
 from trainables import checkpoint
 from trainables.data.splits import Data
 from trainables.evaluation.scores import fit_classifiers, score
 from trainables.hardware import training_precision
 from trainables.loop import Loop
-from trainables.messages import Assignment, Point, Update, now_ms
+from trainables.messages import Assignment, Point, Update, now_ms, out_of_memory_advice
 from trainables.method import Method
 
 
@@ -40,8 +44,11 @@ class Trial:
         seed = self.assignment.seed
         method = self.method_class.create(self.assignment.params, self.data.shape, seed)
         loop = Loop(method, self.data, seed, self.precision)
-        if self.resume is not None:
-            tensors, values = checkpoint.from_bytes(self.resume)
+        saved = None
+        with suppress(ValueError, SafetensorError):  # from a damaged state, the trial starts again and ends the same
+            saved = checkpoint.from_bytes(self.resume) if self.resume else None
+        if saved:
+            tensors, values = saved
             loop.restore(tensors, values)
             self.best_score = values["best_score"]
         elif self.init is not None and "init" in self.assignment.params:
@@ -74,8 +81,11 @@ class Trial:
             worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
             update.points.append(Point(epoch, now_ms(), scores))
-        except Exception:
+        except Exception as error:
             update.state, update.error = "failed", traceback.format_exc()
+            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                update.error = f"{frames}Out of memory: {out_of_memory_advice(self.assignment.params)}"
         return update
 
     def _end_epoch(self, metrics: dict[str, float], update: Update) -> None:

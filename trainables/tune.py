@@ -14,6 +14,7 @@ with collector_paused():
     from trainables.hardware import best_device, tune_worker
     from trainables.method import Method
     from trainables.trial import Trial
+    from trainables.versions import training_software
 
 STEP_SECONDS = 1.0
 IDLE_SECONDS = 0.2
@@ -28,12 +29,22 @@ class PackTrainable(tune.Trainable):
     """
 
     def setup(  # type: ignore[override]
-        self, config: dict[str, Any], methods: Mapping[str, type[Method]], data: Data, init: bytes | None
+        self,
+        config: dict[str, Any],
+        methods: Mapping[str, type[Method]],
+        data: Data,
+        init: bytes | None,
+        software: dict[str, str],
     ) -> None:
         with collector_paused():
             import torch._dynamo  # noqa: F401  (the first optimiser would import it, more slowly)
         tune_worker()
         self.methods, self.init = methods, init
+        self.mismatches = [
+            f"the node {ray.util.get_node_ip_address()} has {name} {ours} and the launcher has {software[name]}"
+            for name, ours in training_software().items()
+            if ours != software[name]
+        ]
         self.data = data.to(best_device())
         self.reset_config(config)
 
@@ -49,6 +60,8 @@ class PackTrainable(tune.Trainable):
         self.pausing = True
 
     def step(self) -> dict[str, Any]:
+        if self.mismatches:
+            return {"mismatch": f"{self.mismatches[0]}; install the same on both", "done": True}
         if not self.trials:
             time.sleep(0 if self.pausing else IDLE_SECONDS)
             return {"done": self.pausing}

@@ -60,7 +60,7 @@ def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_
     (tmp_path / "repaired").touch()
     retried = launch(*command, cwd=tmp_path, env=env)
     assert [row["state"] for row in retried.rows] == ["complete"] * 7 + ["diverged"] + ["complete"] * 4
-    assert [record.attempts for record in retried.ledger.records] == [1, 4, 1] + [1] * 6 + [2] * 3
+    assert [record.attempts for record in retried.ledger.records] == [1, 4, 1] + [1] * 6 + [4] * 3
     retried.assert_mlflow_agrees()
 
 

@@ -33,7 +33,7 @@ def answers(url):
 def tracking_server(folder, port):
     """Keeps artifacts to itself, so clients can only reach them over HTTP."""
     command = f"mlflow server --port {port} --workers 1 --backend-store-uri sqlite:///db --artifacts-destination files"
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     env = os.environ | SERVER_ENVIRONMENT
     with started(*command.split(), "--uvicorn-opts", "--no-access-log", cwd=folder, env=env) as server:
         try:

@@ -134,3 +134,11 @@ def test_the_best_validation_epoch_is_saved_also_across_a_resume(digits, monkeyp
     assert from_bytes(second.best)[0]["method/decoder.0.weight"].equal(first.loop.method.decoder[0].weight)
     rest = Trial(assignment, METHODS, digits, resume=second.checkpoint).advance()
     assert (rest.state, rest.best_epoch, rest.best) == ("complete", None, None)
+
+
+@pytest.mark.parametrize("length", [0, 5, 200, -7])
+def test_a_torn_resume_state_is_never_loaded(digits, length):
+    assignment = Assignment(trial=0, method="vae", params=SMALL, seed=0)
+    state = Trial(assignment, METHODS, digits).advance(seconds=0, save=True).checkpoint
+    assert Trial(assignment, METHODS, digits, resume=state).loop.steps == 1
+    assert Trial(assignment, METHODS, digits, resume=state[:length]).loop.steps == 0

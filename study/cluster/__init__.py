@@ -1,0 +1,1 @@
+"""Reaching a cluster that `ray up` made, and what runs on its head."""

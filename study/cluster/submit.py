@@ -1,0 +1,96 @@
+"""`--cluster`: a launch as a Ray job on the head, followed from here."""
+
+import os
+import shlex
+import signal
+import sys
+import time
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from search_spaces.catalogue import BUILT_IN, sweep_file
+from study.analysis.phrases import arguments
+from study.cli import Unreachable, say
+from study.cluster.head import Head
+from study.code import staged_code
+from study.interrupt import Interrupt
+from study.ports import HOST, RAY_JOBS_PORT, free_port
+from study.store import CLUSTER_VARIABLE
+from trainables.config import PATHS
+
+ANSWER_FOLLOWS = "-- the answer --"
+"""A job has one log, so its standard output is held back and comes after this line."""
+POLL_SECONDS = 1.0
+
+
+def submit(file: str, options: dict[str, Any]) -> int:
+    """Attaches instead where the same launch is running. Returns its exit status."""
+    if options["sweep"] not in BUILT_IN:
+        sweep_file(options["sweep"])
+    head = Head(file)
+    os.environ.setdefault("RAY_AUTH_MODE", "token")
+    os.environ.pop("RAY_ADDRESS", None)  # it would override the tunnel
+    from ray.job_submission import JobSubmissionClient
+
+    with head.tunnel(port := free_port([0]), RAY_JOBS_PORT):
+        try:
+            client = JobSubmissionClient(f"http://{HOST}:{port}")
+            identity = {"launch": shlex.join(arguments(options))}
+            running = [job for job in client.list_jobs() if job.metadata == identity and not job.status.is_terminal()]
+            if running:
+                say("This launch is running already; attaching to it.")
+            job = str(running[0].submission_id) if running else _start(client, head, options, identity)
+            say("Ctrl-C stops the study. Closing this terminal does not, and the same command attaches again.")
+            return _follow(client, job)
+        except (OSError, RuntimeError) as error:
+            lost = " ".join(str(error).split())[:300]
+            raise Unreachable(f"no answer from Ray on {head.login} ({lost}); a running study goes on") from error
+
+
+def _with_files_sent(head: Head, options: dict[str, Any]) -> dict[str, Any]:
+    """Paths that exist here are copied to the head. Others are taken to be the head's own."""
+
+    def sent(value: str | None) -> str | None:
+        if not value or value in BUILT_IN or not (path := Path(value).expanduser()).exists():
+            return value
+        from trainables.data.named import SETS  # late, since it brings torch
+
+        if value.lower() in SETS:
+            return value
+        say(f"Sending {value} to the head")
+        return head.upload(path.resolve(), f"robust-study/inputs/{sha256(bytes(path.resolve())).hexdigest()[:12]}")
+
+    settings = {key: sent(text) if key in PATHS else text for key, text in options["settings"].items()}
+    return options | {"sweep": sent(options["sweep"]), "data": sent(options.get("data")), "settings": settings}
+
+
+def _start(client: Any, head: Head, options: dict[str, Any], identity: dict[str, str]) -> str:
+    command = shlex.join(["python", "-m", "study.launch", *arguments(_with_files_sent(head, options))])
+    # The shell must outlive the signal that stops the launch, to pass on what it has printed.
+    script = f'trap : TERM; answer=$({command}); status=$?; echo "{ANSWER_FOLLOWS}"; echo "$answer"; exit $status'
+    with staged_code() as code:
+        variables = {"RAY_JOB_STOP_WAIT_TIME_S": "120", CLUSTER_VARIABLE: head.file}
+        environment = {"working_dir": str(code), "env_vars": variables}
+        return client.submit_job(entrypoint=script, runtime_env=environment, metadata=identity)
+
+
+def _follow(client: Any, job: str) -> int:
+    interrupt, shown, stopping = Interrupt(), 0, False
+    signal.signal(signal.SIGINT, interrupt.receive)
+    while True:
+        if interrupt.signal and not stopping:
+            stopping = client.stop_job(job)
+        info, log = client.get_job_info(job), client.get_job_logs(job)
+        # Ray's own lines come first, and end by quoting the command.
+        progress, _, answer = log.partition("exit $status\n")[2].partition(f"{ANSWER_FOLLOWS}\n")
+        print(progress[shown:], end="", file=sys.stderr, flush=True)
+        shown = max(shown, len(progress))
+        if info.status.is_terminal():
+            break
+        time.sleep(POLL_SECONDS)
+    if answer.strip():
+        print(answer, end="")
+    elif not progress:
+        say(f"error: {info.message}")
+    return 130 if stopping else 0 if info.status == "SUCCEEDED" else 2 if info.driver_exit_code == 2 else 1
