@@ -16,6 +16,7 @@ from typing import Any
 
 import joblib
 import torch
+import yaml
 
 from study.analysis.phrases import count
 from study.cli import LINE_SECONDS, say
@@ -29,6 +30,8 @@ from trainables.startup import collector_paused
 
 HEADS_NOTE = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray/ray_current_cluster")
 """Where `ray start` leaves its cluster's address."""
+CLUSTER_FILE = "~/ray_bootstrap_config.yaml"
+"""Where `ray up` leaves its file on the head."""
 MOST_WORKERS, MOST_DEMANDED = 4096, 256
 
 
@@ -45,7 +48,8 @@ class Workers(ExitStack):
         self.methods = list(methods)
         self.scratch: Path | None = None
         available = self._gpus()
-        if gpus and not available:
+        # KubeRay does not tell a driver what it can scale up to, so there the user's word counts.
+        if gpus and not available and not (isinstance(self, Cluster) and "KUBERNETES_SERVICE_HOST" in os.environ):
             raise BadInput(f"--gpus {gpus:g} cannot be met: {self._where} has no GPU and can get none; drop the flag")
         self.gpus = gpus if gpus is not None else gpu_share if available else 0
         self.most = MOST_WORKERS
@@ -113,6 +117,7 @@ class Cluster(Workers):
                     f"cannot join the Ray cluster at {address} ({error}); for this machine alone, set RAY_ADDRESS=local"
                 ) from error
         super().__init__(methods, gpu_share, gpus)
+        self.enter_context(redirect_stdout(io.StringIO()))  # Ray prints tables and notices even when told to be silent
         self.callback(ray.shutdown)
         self._send_methods_by_value()
         self.demand: list[Any] = []
@@ -126,11 +131,11 @@ class Cluster(Workers):
         return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
     def _gpus(self) -> int:
-        """Those that the autoscaler could start count too: workers scale to zero."""
-        from ray._private.state import state
-
-        possible = (state.get_max_resources_from_cluster_config() or {}).get("GPU", 0)
-        return max(possible, int(sum(node.get("GPU", 0) for node in self._nodes())))
+        """Workers scale to zero, so those that the head's file declares count too."""
+        file = Path(CLUSTER_FILE).expanduser()
+        types = yaml.safe_load(file.read_bytes()).get("available_node_types", {}) if file.exists() else {}
+        declared = [kind.get("resources", {}) for kind in types.values() if kind.get("max_workers", 1)]
+        return int(sum(resources.get("GPU", 0) for resources in (*self._nodes(), *declared)))
 
     def limit_to(self, jobs: int) -> None:
         pass
@@ -174,7 +179,6 @@ class Cluster(Workers):
             self.scratch = Path(
                 self.enter_context(tempfile.TemporaryDirectory(prefix="study-", ignore_cleanup_errors=True))
             )
-            self.enter_context(redirect_stdout(io.StringIO()))  # Tune prints tables even when told to be silent
         return self.scratch
 
 

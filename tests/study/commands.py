@@ -62,6 +62,7 @@ class Launched:
 
     def __init__(self, stdout, stderr=""):
         self.stderr = stderr
+        assert stdout.startswith("{"), stdout[:500] + stderr
         self.answer = json.loads(stdout)
         self.rows = pq.read_table(self.answer["results"]).to_pylist()
         self.folder = Path(self.answer["results"]).parent
