@@ -10,7 +10,7 @@ run: $(INSTALLED)
 	@$(BIN)/python -m study.launch sweep_rho
 
 test: $(INSTALLED)
-	$(OFFLINE) $(BIN)/python -m pytest -m "not slow and not cluster and not soak"
+	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not cluster and not soak"
 
 test-slow: $(INSTALLED)
 	$(OFFLINE) $(BIN)/python -m pytest -m slow

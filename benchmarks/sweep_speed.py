@@ -17,7 +17,7 @@ from statistics import median
 
 import pyarrow.parquet as pq
 
-from study.machine import this_machine
+from study.workers import Workers
 from trainables.data.source import data_folder
 
 TRIALS = 16
@@ -55,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    print(this_machine(TRIALS).description)
+    print(Workers([], gpu_share=1, gpus=None).describe())
     contenders = {"ours": ours, "stock": stock, "tuned": lambda: stock("--tuned")}
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds):

@@ -9,6 +9,7 @@ import pytest
 from study import settings
 from tests.study.commands import launch, run
 from trainables.method import METHODS
+from trainables.methods.contrastive import Contrastive
 
 ROOT = Path(__file__).parents[1]
 # The manual gives these in words.
@@ -32,11 +33,37 @@ def test_the_readmes_launches_are_accepted(tmp_path, line):
     assert planned.returncode == 0, planned.stderr
 
 
+def defaults_in(page):
+    """By method and key; None stands for every method."""
+    documented, section = {}, (ROOT / "docs" / page).read_text().partition("## Parameters")[2].partition("\n## ")[0]
+    for keys, usual, others in re.findall(r"^\| (`.*?`) \| (.*?) \|(.*?)\|", section, re.M):
+        for method, defaults in [
+            (None, usual),
+            *re.findall(r"`(\w+)`: ([^;]+)", others if "contrastive" in page else ""),
+        ]:
+            values = defaults.strip().replace("`", "").split(", ")
+            documented |= {(method, key): value for key, value in zip(re.findall(r"\w+", keys), values, strict=False)}
+    return documented
+
+
 def test_every_parameter_is_documented_with_its_default():
-    documented, section = {}, (ROOT / "docs/methods.md").read_text().partition("## Parameters")[2].partition("\n## ")[0]
-    for keys, defaults in re.findall(r"^\| (`.*?`) \| (.*?) \|.*\|$", section, re.M):
-        documented |= zip(re.findall(r"\w+", keys), defaults.replace("`", "").split(", "), strict=False)
     for method in filter(lambda method: method.is_built_in(), METHODS.values()):
+        documented = defaults_in("methods.md") | (
+            defaults_in("contrastive.md") if issubclass(method, Contrastive) else {}
+        )
         for name, parameter in method.parameters_by_name().items():
             if (method.name, name) not in OWN_DEFAULTS:
-                assert settings.value(parameter, documented[name].replace(",", "")) == parameter.default, name
+                text = documented.get((method.name, name)) or documented[None, name]
+                assert settings.value(parameter, text.replace(",", "")) == parameter.default, (method.name, name)
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings], (
+                page.name,
+                anchor,
+            )
