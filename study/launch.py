@@ -40,6 +40,7 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @click.option(
     "--audit-size", type=click.IntRange(0), metavar="N", help="Test images for the winner's audit; 0 for none."
 )
+@click.option("--prune", is_flag=True, help="End hopeless configurations early.")
 @click.option("--name", help="The study to start, resume or extend.")
 @store_option
 @click.option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` made.")
@@ -56,6 +57,7 @@ def launch(
     confirm_seeds: int | None,
     no_confirm: bool,
     audit_size: int | None,
+    prune: bool,
     name: str | None,
     store: Store,
     cluster: str | None,
@@ -96,6 +98,7 @@ def launch(
         confirm_seeds=0 if no_confirm else confirm_seeds,
         audit_size=audit_size,
         name=name,
+        prune=prune,
         gpus=gpus,
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )

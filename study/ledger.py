@@ -72,6 +72,7 @@ class Record:
     launch: int = 0
     """Of its last attempt."""
     best_epoch: int | None = None
+    rungs: dict[int, float] = field(default_factory=dict)
     curve: list[Point] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     error: str | None = None
@@ -82,7 +83,7 @@ class Record:
     @property
     def settled(self) -> bool:
         """Whether running it again would change nothing."""
-        return self.state in ("complete", "diverged")
+        return self.state in ("complete", "pruned", "diverged")
 
 
 class Ledger:
@@ -219,7 +220,7 @@ class Ledger:
         if update.checkpoint and ended:
             write_atomically(self.checkpoint(update.trial), update.checkpoint)
         if update.points or update.checkpoint or ended:
-            keys = ("trial", "state", "precision", "seconds", "points", "best_epoch", "error")
+            keys = ("trial", "state", "precision", "seconds", "points", "best_epoch", "error", "rung")
             content = {key: getattr(update, key) for key in keys}
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
@@ -275,7 +276,9 @@ class Ledger:
             record.precisions.add(event["precision"])
         if record.state != "unfinished":
             record.ended_ms = event["time_ms"]
-        if record.settled:
+        if event.get("rung"):
+            record.rungs.setdefault(*event["rung"])
+        if record.settled and record.state != "pruned":
             record.metrics = points[-1].metrics
             if points[-1].epoch <= logged:
                 record.curve.append(points[-1]._replace(epoch=logged + 1))

@@ -26,7 +26,7 @@ with collector_paused():
 
 POLL_SECONDS = 1.5
 LAST_TRIES = 3
-STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
+STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
 TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "seconds", "precision", "code_version")
 
 

@@ -44,6 +44,7 @@ class Plan:
     confirm_all: bool
     audit_size: int
     """0 for no audit."""
+    prune: bool
     gpus: float | None
     """The share of a GPU that the user gave a worker."""
     options: dict[str, Any]

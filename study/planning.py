@@ -39,6 +39,7 @@ def make_plan(
     confirm_seeds: int | None = None,
     audit_size: int | None = None,
     name: str | None = None,
+    prune: bool = False,
     gpus: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Plan:
@@ -110,6 +111,7 @@ def make_plan(
         confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
         confirm_all=sweep_name.startswith("compare_"),
         audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
+        prune=prune,
         gpus=gpus,
         options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,

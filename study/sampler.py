@@ -14,6 +14,7 @@ from study.analysis.phrases import spell
 from study.analysis.ranking import standings
 from study.ledger import Configuration, Ledger
 from study.plan import Plan
+from study.pruning import is_pruned
 from study.results import row
 from study.space import Space, contains, label, listed_values, points, varied
 
@@ -51,17 +52,20 @@ class Sampler:
             self.studies[search.name] = study
             for number, configuration in enumerate(search.members):
                 score = self._score(configuration, seeds, settled_only=True)
+                state = TrialState.RUNNING if score is None else TrialState.COMPLETE
+                if is_pruned(self.ledger, configuration):
+                    state = TrialState.PRUNED
                 space = {key: choice for key, choice in search.space.items() if key in configuration.values}
                 study.add_trial(
                     create_trial(
-                        state=TrialState.RUNNING if score is None else TrialState.COMPLETE,
+                        state=state,
                         value=score,
                         params={key: _as_listed(configuration.values[key], c) for key, c in space.items()},
                         distributions=space,
                         user_attrs={"configuration": configuration.name},
                     )
                 )
-                if score is None:
+                if state == TrialState.RUNNING:
                     self.untold[configuration.name].append((study, number))
 
     def propose(self, space: Space, budget: int) -> Configuration:
@@ -87,15 +91,15 @@ class Sampler:
 
     def tell(self, configuration: Configuration, seeds: int) -> None:
         """Report the configuration's score if all its seeds have ended."""
-        if (score := self._score(configuration, seeds, settled_only=False)) is not None:
-            for study, number in self.untold.pop(configuration.name, []):
-                study.tell(number, score)
+        score, pruned = self._score(configuration, seeds, settled_only=False), is_pruned(self.ledger, configuration)
+        for study, number in self.untold.pop(configuration.name, []) if pruned or score is not None else []:
+            study.tell(number, score, TrialState.PRUNED if pruned else None)
 
     def _score(self, configuration: Configuration, seeds: int, settled_only: bool) -> float | None:
         rows = []
         for seed in range(seeds):
             record = self.ledger.by_key.get((configuration.name, 0, seed))
-            if not record or record.state == "unfinished" or (settled_only and not record.settled):
+            if not record or record.state in ("unfinished", "pruned") or (settled_only and not record.settled):
                 return None
             rows.append(row(self.ledger, record))
         return standings(rows, self.plan.sweep.objective)[0].score

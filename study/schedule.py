@@ -10,9 +10,11 @@ from optuna.distributions import CategoricalDistribution, distribution_to_json, 
 from study.analysis.ranking import finalists, standings
 from study.ledger import Configuration, Ledger, Record, Slot
 from study.plan import Plan
+from study.pruning import FEWEST_FINISHED, is_pruned
 from study.results import row
 from study.sampler import Sampler
 from study.space import Space, contains, grid_size, has_range, label, points, varied
+from trainables.messages import Update
 
 ROUND_SEEDS = 10_000
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
@@ -52,6 +54,8 @@ class Schedule:
         )
         self.search_trials = (len(self.configurations) + len(self.proposals)) * self.seeds
         self.waiting = deque(self._missing(self._search_slots(self.configurations.values())))
+        # With no more points than must finish first, rungs would only cost time.
+        self.prunes = plan.prune and (bool(self.ranges) or len(points(plan.nuisance, plan.trials)) > FEWEST_FINISHED)
         self.running: set[int] = set()
         self.confirm_ahead = self.confirm_seeds > 0
         self.sampler = Sampler(plan, ledger, list(self.configurations.values()), [space for space, _ in self.ranges])
@@ -84,6 +88,10 @@ class Schedule:
 
     def ready(self) -> bool:
         """Whether `take` has a trial now. Opens the confirm stage once the search has ended."""
+        while self.waiting and is_pruned(self.ledger, self.waiting[0].configuration):
+            record = self.take()
+            self.ledger.update(Update(trial=record.trial, state="pruned"))
+            self.release(record)
         if self.confirm_ahead and not self._searching:
             self.confirm_ahead = False
             rounds = self._rounds()

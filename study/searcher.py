@@ -15,6 +15,7 @@ from ray.tune.search import Searcher
 from study.interrupt import Interrupt
 from study.ledger import Record
 from study.progress import Progress
+from study.pruning import Pruner, is_pruned
 from study.schedule import Schedule
 from study.store import cannot_write
 from study.strikes import ATTEMPTS, Strikes
@@ -31,6 +32,7 @@ class PackSearcher(Searcher):
         self.workers, self.progress, self.interrupt = workers, progress, interrupt
         self.packs: dict[str, list[Record]] = {}
         self.strikes = Strikes()
+        self.pruner = Pruner(self.ledger) if schedule.prunes else None
         self.errors: dict[int, str] = {}
         self.any_works = any(
             record.settled and not record.slot.configuration.baseline for record in self.ledger.records
@@ -63,14 +65,27 @@ class PackSearcher(Searcher):
 
     def receive(self, updates: list[Update]) -> None:
         for update in updates:
+            record = self.ledger.records[update.trial]
+            if record.state == "pruned":
+                continue
             if update.state == "failed":  # whether it is final is decided when its pack ends
                 self.errors[update.trial] = update.error or ""
                 update = replace(update, state="unfinished", error=None)
             elif update.state != "unfinished":
-                self.any_works |= not self.ledger.records[update.trial].slot.configuration.baseline
+                self.any_works |= not record.slot.configuration.baseline
             if update.checkpoint:
                 self.strikes.forgive(update.trial)
             self._record(update)
+            if self.pruner and record.state == "unfinished" and self._hopeless(self.pruner, record, update):
+                self._record(Update(trial=update.trial, state="pruned", seconds=update.seconds))
+
+    def _hopeless(self, pruner: Pruner, record: Record, update: Update) -> bool:
+        if update.rung and update.rung[0] in record.rungs:
+            return pruner.condemns(record, update.rung[0])
+        return record.slot.stage == "search" and is_pruned(self.ledger, record.slot.configuration)
+
+    def pruned(self, trial_id: str) -> list[int]:
+        return [record.trial for record in self.packs[trial_id] if record.state == "pruned"]
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         for record in self.packs.pop(trial_id, []):
@@ -81,6 +96,8 @@ class PackSearcher(Searcher):
                 self._record(Update(trial=record.trial, state="failed", error=cause))
             with self._halting_if_unwritable():
                 self.schedule.release(record, again=record.state == "unfinished")
+            if self.pruner:
+                self.pruner.note(record)
             if record.state == "failed" and not self.any_works:
                 self._stop_if_hopeless(record)
 
@@ -111,6 +128,7 @@ class PackSearcher(Searcher):
             seed=slot.seed,
             score_test=slot.stage == "confirm",
             objective=self.schedule.plan.sweep.objective,
+            prunable=self.pruner is not None and (slot.round, slot.seed) == (0, 0),
         )
         return assignment, resume.read_bytes() if resume.exists() else None
 
@@ -131,8 +149,12 @@ class Courier(tune.Callback):
             with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.
                 self.searcher.receive(ray.get(updates))
         worker = trial.temporary_state.ray_actor
-        if worker and not result["done"] and self.searcher.should_pause(trial.trial_id):
-            # An actor runs one caller's calls in order, so this lands before Tune's next step.
+        if not worker or result["done"]:
+            return
+        # An actor runs one caller's calls in order, so these land before Tune's next step.
+        if pruned := self.searcher.pruned(trial.trial_id):
+            worker.drop.remote(pruned)
+        if self.searcher.should_pause(trial.trial_id):
             worker.pause.remote()
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from trainables.config import Params
 
-State = Literal["unfinished", "complete", "diverged", "failed"]
+State = Literal["unfinished", "complete", "pruned", "diverged", "failed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +19,8 @@ class Assignment:
     """True in the confirm stage only."""
     objective: str = "robust_accuracy"
     """Under `elbo` no attack is run."""
+    prunable: bool = False
+    """Whether to report the objective at rungs on the way, where the driver may end the trial."""
 
 
 def now_ms() -> int:
@@ -51,6 +53,8 @@ class Update:
     best: bytes | None = None
     """That epoch's checkpoint, unless it is the final one."""
     error: str | None = None
+    rung: tuple[int, float] | None = None
+    """Its number, and the objective there."""
 
 
 def out_of_memory_advice(params: Params) -> str:

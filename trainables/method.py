@@ -85,6 +85,11 @@ class Method(nn.Module):
         """Of the peak rates, at `progress` in 0..1 through the current phase."""
         return cosine(progress, self.config.lr_warmup) if self.config.lr_schedule == "cosine" else 1.0
 
+    def prunable_phase(self) -> tuple[int, float]:
+        """The phase in which a trial may be pruned, and the epochs that its schedules need to have acted."""
+        phase, config = len(self.phases()) - 1, self.config
+        return phase, 2 * config.lr_warmup * self.phases()[phase] * (config.lr_schedule == "cosine")
+
     def epoch_size(self, phase: int) -> int:
         """The number of rows that `batch` can be asked for."""
         return len(self.data.train)

@@ -12,11 +12,14 @@ from safetensors import SafetensorError
 
 from trainables import checkpoint
 from trainables.data.splits import Data
-from trainables.evaluation.scores import fit_classifiers, score
+from trainables.evaluation.scores import fit_classifiers, objective_score, score
 from trainables.hardware import training_precision
 from trainables.loop import Loop
 from trainables.messages import Assignment, Point, Update, now_ms, out_of_memory_advice
 from trainables.method import Method
+
+RUNGS = (0.25, 0.5)
+"""Shares of the phase in which a trial may be pruned."""
 
 
 class Trial:
@@ -55,8 +58,16 @@ class Trial:
             checkpoint.start_from(method, self.init)
         return loop
 
+    @cached_property
+    def rungs(self) -> dict[int, int]:
+        """Each rung's number, by its epoch. One that would come before a schedule has acted is left out."""
+        phases, (phase, earliest) = self.loop.method.phases(), self.loop.method.prunable_phase()
+        epochs = {math.ceil(share * phases[phase]): number for number, share in enumerate(RUNGS)}
+        allowed = {epoch: number for epoch, number in epochs.items() if earliest <= epoch < phases[phase]}
+        return {sum(phases[:phase]) + epoch: n for epoch, n in allowed.items()} if self.assignment.prunable else {}
+
     def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
-        """Train for `seconds`, or to the end. Never raises: divergence and errors are results.
+        """Train for `seconds`, or to a rung or the end. Never raises: divergence and errors are results.
 
         With `save`, an unfinished trial's update carries the state to resume from.
         """
@@ -68,7 +79,7 @@ class Trial:
                 epoch = self.loop.epoch + 1
                 if (means := self.loop.step()) is not None:
                     self._end_epoch(means, update)
-                if time.monotonic() >= deadline:
+                if update.rung or time.monotonic() >= deadline:
                     break
             update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
             if save and update.state == "unfinished":
@@ -101,4 +112,9 @@ class Trial:
                 update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
             if last:
                 update.checkpoint, update.state = checkpoint.scored_checkpoint(method, classifiers, seed), "complete"
+        if epoch in self.rungs:
+            name = self.assignment.objective
+            value = metrics[f"val/{name}"] if f"val/{name}" in metrics else objective_score(method, name, seed)
+            # Under a name of its own, so that it never sorts among the scores of finished trials.
+            update.rung, metrics[f"rung/{name}"] = (self.rungs[epoch], value), value
         update.points.append(Point(epoch, now_ms(), metrics))

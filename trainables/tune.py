@@ -59,6 +59,11 @@ class PackTrainable(tune.Trainable):
         """Make the next step save every trial's state and end the pack."""
         self.pausing = True
 
+    def drop(self, trials: list[int]) -> None:
+        """End these, which the driver has pruned."""
+        self.trials = [trial for trial in self.trials if trial.assignment.trial not in trials]
+        self.pausing |= not self.trials
+
     def step(self) -> dict[str, Any]:
         if self.mismatches:
             return {"mismatch": f"{self.mismatches[0]}; install the same on both", "done": True}

@@ -35,6 +35,9 @@ def doubts(winner: Standing, confirmed: list[Standing], ranked: list[Standing], 
 def mishaps(table: Table) -> Iterator[Doubt]:
     about, rows = table.about, table.rows
     penalty = "disqualify their configurations" if about.objective == "elbo" else "score 0"
+    if pruned := {row["configuration"] for row in rows if row["state"] == "pruned"}:
+        sentence = f"Pruning ended {count(len(pruned), 'configuration')} early, and a slow starter may be among them."
+        yield Doubt(sentence, command(about.options, prune=False, name=f"{about.study[:90]}-unpruned"))
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
         yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {some(list(diverged))}.")
     if failed := Counter(cause(row, about) for row in rows if row["state"] == "failed"):

@@ -78,10 +78,10 @@ def group(rows: Iterable[Row], objective: str) -> dict[str, Standing]:
 
 
 def standings(rows: Iterable[Row], objective: str) -> list[Standing]:
-    """The search's configurations, best first. Clean accuracy breaks ties, then the name."""
+    """The search's configurations, best first, without the pruned ones. Clean accuracy breaks ties, then the name."""
     ended = group((row for row in rows if row["stage"] == "search" and row["state"] != "unfinished"), objective)
     return sorted(
-        ended.values(),
+        (standing for standing in ended.values() if all(row["state"] != "pruned" for row in standing.rows)),
         key=lambda s: (not s.eligible, -round(s.score, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
     )
 

@@ -56,7 +56,7 @@ def judge(table: Table) -> Verdict:
     where = f"{about.scale} scale, {about.data}"
     on_validation = f"On validation, over {count(len(winner.rows), 'seed')}: {_in_words(winner, 'val', about)}."
 
-    ended = sum(len(standing.rows) for standing in ranked)
+    ended = sum(row["stage"] == "search" and row["state"] != "unfinished" for row in table.rows)
     if ended < about.search_trials:
         early = Doubt(
             f"No claim yet: {ended} of {about.search_trials} search trials have ended.", command(about.options)

@@ -86,7 +86,9 @@ class Launched:
         for row, record in zip(self.rows, self.ledger.records, strict=True):
             run = runs.pop(row["mlflow_run_id"])
             assert run.data.tags["state"] == row["state"]
-            assert run.info.status == {"complete": "FINISHED", "unfinished": "KILLED"}.get(row["state"], "FAILED")
+            assert run.info.status == {"complete": "FINISHED", "unfinished": "KILLED", "pruned": "KILLED"}.get(
+                row["state"], "FAILED"
+            )
             assert run.data.params == {
                 key: str(row[key]) for key in ["method", "seed", *record.slot.configuration.params]
             }

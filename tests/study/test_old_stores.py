@@ -1,4 +1,4 @@
-"""Stores that earlier releases wrote. Each has two studies, and in each a trial that was cut off. Never rewrite them."""
+"""Stores that earlier releases wrote. Each has two studies, both with a trial cut off. Never rewrite them."""
 
 import json
 import shutil

@@ -33,7 +33,11 @@ def results(study):
 
 
 def test_twenty_kills_change_no_result(tmp_path):
-    command, port, chance = [SWEEPS / "paced.py", "--no-confirm", "--seeds", 8], free_port(), random.Random(0)
+    command, port, chance = (
+        [SWEEPS / "paced.py", "--no-confirm", "--seeds", 16, "--set", "epochs=8"],
+        free_port(),
+        random.Random(0),
+    )
     env, ledger = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}, Ledger(tmp_path / "results/paced")
     victims = ["launcher"] * 6 + ["worker"] * 8 + ["server"] * 6
     chance.shuffle(victims)

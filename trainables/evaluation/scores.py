@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 
 import torch
 import torch.nn.functional as F
@@ -60,6 +62,22 @@ def score(
     """Keyed `SPLIT/METRIC`, or `SPLIT/TASK/METRIC` for tasks after the first."""
     with evaluating(method), torch.no_grad():
         scores = method.measure(splits, next(iter(classifiers.values())).probe, seed)
+    return scores | _accuracy_scores(method, classifiers, splits, seed, attack)
+
+
+def objective_score(method: Method, objective: str, seed: int) -> float:
+    """On validation, with as little else computed as it allows."""
+    first_task = replace(method.data, classes=dict(islice(method.data.classes.items(), 1)))
+    classifiers = fit_classifiers(method, first_task)
+    if objective == "elbo":
+        return score(method, classifiers, ["val"], seed, attack=False)["val/elbo"]
+    return _accuracy_scores(method, classifiers, ["val"], seed, objective == "robust_accuracy")[f"val/{objective}"]
+
+
+def _accuracy_scores(
+    method: Method, classifiers: dict[str, Classifier], splits: Sequence[str], seed: int, attack: bool
+) -> dict[str, float]:
+    scores: dict[str, float] = {}
     for split in splits:
         held_out = getattr(method.data, split)
         counts: dict[str, float] = defaultdict(int)

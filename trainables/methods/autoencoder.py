@@ -70,6 +70,10 @@ class Autoencoder(Method, abstract=True):
     def learning_rate(self, name: str) -> float:
         return self.config.sigma2_lr if name == "log_sigma2_change" else super().learning_rate(name)
 
+    def prunable_phase(self) -> tuple[int, float]:
+        phase, epochs = super().prunable_phase()
+        return phase, max(epochs, 2 * self.config.kl_warmup * (phase == 0))
+
     def annealing(self, generator: Generator) -> Batch:
         weight = min(1.0, self.epoch / self.config.kl_warmup) if self.config.kl_warmup else 1.0
         return {"kl_weight": torch.full((), weight, device=generator.device)}

@@ -102,6 +102,10 @@ class Contrastive(Method, abstract=True):
         config = self.config
         return [0, config.epochs * (config.init == "none"), config.finetune_epochs * (config.protocol != "probe")]
 
+    def prunable_phase(self) -> tuple[int, float]:
+        warm_up = max(self.config.lr_warmup, getattr(self.config, "alpha_warmup", 0))
+        return PRETRAINING, 2 * warm_up * self.config.epochs
+
     def epoch_size(self, phase: int) -> int:
         return len((self.data if phase == FINETUNING else self.data.unlabelled).train)
 

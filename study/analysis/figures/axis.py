@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from study.analysis.figures.canvas import METRICS, MOST_VECTOR_POINTS, Plot, finish, is_number, new_axes, symbol
+from study.analysis.figures.canvas import (
+    METRICS,
+    MOST_VECTOR_POINTS,
+    Plot,
+    finish,
+    is_number,
+    log_scale,
+    new_axes,
+    out_of_sight,
+    symbol,
+)
 from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
@@ -53,8 +63,11 @@ def _against(
     if metric == COLLAPSE and about.eigenvalues:
         predicted = [predicted_collapse(about.eigenvalues, arm.rows[0]) for arm in arms]
         axes.plot([places[arm.at(key)] for arm in arms], predicted, "k+:" if joined else "k+", label="linear theory")
+    far = out_of_sight([*arms, *baselines], metric)
     for number, baseline in enumerate(baselines, start=len(lines)):
-        if scores := baseline.values(metric):
+        if baseline.arm in far:
+            axes.plot([], [], " ", label=far[baseline.arm])
+        elif scores := baseline.values(metric):
             axes.axhline(fmean(scores), color=f"C{number}", linestyle="--", label=baseline.arm)
             axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
     if metric == COLLAPSE:
@@ -84,7 +97,8 @@ def _places(axes: Axes, side: str, key: str, arms: list[Standing], about: About)
     """Sampled numbers lie where they fall. A grid's values are spaced evenly, which suits 0.9, 0.99, 0.999."""
     values = sorted({arm.at(key) for arm in arms})
     if about.sampled and is_number(values[0]):
-        axes.set(**{f"{side}scale": "log" if about.space[key].log and values[0] > 0 else "linear"})
+        if about.space[key].log:
+            log_scale(axes, side, about.space[key].low, about.space[key].high)
         return {value: value for value in values}
     places, ticks = {value: place for place, value in enumerate(values)}, values[:: len(values) // MOST_TICKS + 1]
     labels = list(map(spell, ticks))

@@ -1,14 +1,19 @@
 """What all figures share."""
 
 import io
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from study.analysis.phrases import spell
+from study.analysis.ranking import Standing
 from study.analysis.table import About
 
 STYLE: dict[Any, Any] = {
@@ -37,6 +42,8 @@ METRICS = {
 }
 UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}, "png": {}}
 MOST_VECTOR_POINTS = 1000
+FAR = 4
+"""Times the range of the axis arms."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,27 @@ def finish(axes: Axes, description: str) -> Plot:
     if labels := axes.get_legend_handles_labels()[1]:
         columns = max(1, min(3, 54 // (max(map(len, labels)) + 5)))
         figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize="small")
+        figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(labels) / columns) - 1))
     return Plot(description, figure)
+
+
+def log_scale(axes: Axes, side: str, low: float, high: float) -> None:
+    """With plain ticks, since mathematical text is off."""
+    axes.set(**{f"{side}scale": "log"})
+    ticks, axis = np.geomspace(low, high, 3), getattr(axes, f"{side}axis")
+    axis.set_ticks(ticks, [spell(float(tick), digits=2) for tick in ticks])
+    axis.minorticks_off()
+
+
+def out_of_sight(arms: list[Standing], metric: str) -> dict[str, str]:
+    """Baselines so far from the axis arms that showing them would flatten those, with a legend entry for each."""
+    shown = [value for arm in arms if not arm.baseline for value in arm.values(metric)]
+    if len(shown) < 2 or min(shown) == max(shown):
+        return {}
+    reach = max(FAR * (max(shown) - min(shown)), 0.1)
+    means = {arm.arm: fmean(arm.values(metric)) for arm in arms if arm.baseline and arm.values(metric)}
+    far = {name: mean for name, mean in means.items() if not min(shown) - reach < mean < max(shown) + reach}
+    return {name: f"{name}: {mean:.{3 if abs(mean) < 1 else 1}f}, off the scale" for name, mean in far.items()}
 
 
 def symbol(key: str) -> str:

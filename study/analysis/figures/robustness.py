@@ -2,11 +2,21 @@
 
 from base64 import b64decode
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from study.analysis.figures.canvas import METRICS, MOST_VECTOR_POINTS, Plot, finish, is_number, new_axes, symbol
+from study.analysis.figures.canvas import (
+    METRICS,
+    MOST_VECTOR_POINTS,
+    Plot,
+    finish,
+    is_number,
+    new_axes,
+    out_of_sight,
+    symbol,
+)
 from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About, Audit
@@ -29,21 +39,32 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
         return
     clean, robust = "val/clean_accuracy", "val/robust_accuracy"
     axes, arms = new_axes(about, xlabel=METRICS[clean], ylabel=METRICS[robust]), [arm for arm in arms if arm.eligible]
-    at = {arm.arm: (arm.mean(clean), arm.mean(robust)) for arm in arms}
+    at, far = {arm.arm: (arm.mean(clean), arm.mean(robust)) for arm in arms}, out_of_sight(arms, robust)
     on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: list(map(arm.at, about.axis)))
     joined = len(about.axis) == 1 and not about.sampled and is_number(on_axis[0].at(about.axis[0]))
     xs, ys = zip(*(at[arm.arm] for arm in on_axis), strict=True)
     name = ", ".join(map(symbol, about.axis))
     axes.plot(xs, ys, "o-" if joined else "o", linewidth=1, label=name, rasterized=len(xs) > MOST_VECTOR_POINTS)
     front = pareto_front(list(at.values()))
-    axes.plot(*zip(*front, strict=True), "ko", markersize=12, fillstyle="none", label="Pareto front")
-    named = on_axis if joined and len(on_axis) <= MOST_LABELS else [arm for arm in on_axis if at[arm.arm] in front]
-    for arm in named[:MOST_LABELS]:
-        values = ", ".join(spell(arm.at(key), digits=3) for key in about.axis)
-        axes.annotate(values, at[arm.arm], xytext=(8, 4), textcoords="offset points", fontsize="small")
+    ringed = [at[arm.arm] for arm in arms if at[arm.arm] in front and arm.arm not in far]
+    axes.plot(
+        [x for x, _ in ringed], [y for _, y in ringed], "ko", markersize=12, fillstyle="none", label="Pareto front"
+    )
     for number, arm in enumerate((arm for arm in arms if arm.baseline), start=1):
-        axes.plot(*at[arm.arm], "s", color=f"C{number}", label=arm.arm)
+        if arm.arm in far:
+            axes.plot([], [], " ", label=far[arm.arm])
+        else:
+            axes.plot(*at[arm.arm], "s", color=f"C{number}", label=arm.arm)
     axes.margins(0.12)
+    axes.autoscale_view()
+    taken = np.empty((0, 2))
+    for arm in sorted(on_axis, key=lambda arm: -arm.score)[:MOST_LABELS]:
+        x, y = place = axes.transLimits.transform(at[arm.arm])
+        if (joined or at[arm.arm] in front) and not (abs(taken - place) < (0.08 if joined else 0.4, 0.05)).all(1).any():
+            values = ", ".join(spell(arm.at(key), digits=3) for key in about.axis)
+            side: dict[str, Any] = {"xytext": (-8, 6), "ha": "right"} if x > 0.7 else {"xytext": (8, 6)}
+            axes.annotate(values, at[arm.arm], textcoords="offset points", fontsize="small", **side)
+            taken = np.vstack([taken, (x, y)])
     axes.locator_params(nbins=6)
     yield finish(axes, "robust against clean accuracy")
 
@@ -51,7 +72,7 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
 def audited(audit: Audit | None, about: About) -> Iterator[Plot]:
     if audit is None:
         return
-    axes = new_axes(about, xlabel="L∞ radius", ylabel=f"accuracy under PGD, {audit.images:,} test images")
+    axes = new_axes(about, xlabel="L∞ radius", ylabel="test accuracy under PGD")
     for number, (arm, accuracies) in enumerate(audit.curves.items()):
         axes.plot(audit.radii, accuracies, "o-" if number < 10 else "s--", markersize=4, label=arm)
     axes.plot(audit.eps, audit.worst_case, "k*", markersize=11, label="winner's worst case")

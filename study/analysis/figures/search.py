@@ -5,7 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from study.analysis.figures.canvas import METRICS, MOST_VECTOR_POINTS, Plot, finish, is_number, new_axes, symbol
+from study.analysis.figures.canvas import (
+    METRICS,
+    MOST_VECTOR_POINTS,
+    Plot,
+    finish,
+    is_number,
+    log_scale,
+    new_axes,
+    out_of_sight,
+    symbol,
+)
 from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
@@ -34,7 +44,10 @@ def best_of(scores: list[float], budgets: np.ndarray, share: float) -> np.ndarra
 def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
     name = METRICS[f"val/{about.objective}"]
     axes = new_axes(about, xlabel=symbol(key), ylabel=name)
-    standings = sorted(standings, key=lambda standing: standing.at(key))
+    far = out_of_sight(standings, f"val/{about.objective}")
+    standings = sorted(
+        (standing for standing in standings if standing.arm not in far), key=lambda standing: standing.at(key)
+    )
 
     def places(group: list[Standing]) -> list:
         return [value if is_number(value) else spell(value) for value in (standing.at(key) for standing in group)]
@@ -46,10 +59,7 @@ def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
     if broken := places([standing for standing in standings if standing.complete != standing.rows]):
         axes.plot(broken, [0.02] * len(broken), "kx", transform=axes.get_xaxis_transform(), label="diverged or failed")
     if about.space[key].log:
-        axes.set_xscale("log")
-        ends = np.geomspace(about.space[key].low, about.space[key].high, 3)
-        axes.set_xticks(ends, [spell(float(end), digits=2) for end in ends])
-        axes.minorticks_off()
+        log_scale(axes, "x", about.space[key].low, about.space[key].high)
     return finish(axes, f"{name} against the nuisance {key}")
 
 

@@ -82,3 +82,11 @@ def test_two_axes_make_a_heat_map_and_importances_find_the_one_that_matters(samp
     axes = plot.figure.axes[0]
     colors = (axes.collections or axes.images)[0].get_array().reshape(4, 4)
     assert (colors.T if sampled else colors)[2, 1] == pytest.approx(0.201)
+
+
+def test_a_far_baseline_is_named_with_its_score_and_does_not_flatten_the_arms():
+    space = {"rho": Dimension(values=[], low=0.01, high=1.0, log=True)}
+    made = table({"rho=0.1": [0.88], "rho=0.9": [0.9], "near": [0.85], "far": [0.07]}, space=space, sampled=True)
+    plot = draw(made, judge(made), {})["axis"][0]
+    assert 0.8 < plot.figure.axes[0].get_ylim()[0] < 0.85
+    assert {"far: 0.070, off the scale", "0.1"} <= set(ElementTree.fromstring(plot.svg).itertext())
