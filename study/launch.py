@@ -45,6 +45,9 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @store_option
 @click.option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` made.")
 @click.option("--gpus", type=click.FloatRange(0, 1), metavar="SHARE", help="Of a GPU for each worker; 0 for CPUs only.")
+@click.option(
+    "--pack", type=click.IntRange(1), metavar="N", help="Trials that a worker trains at once: 64 on a GPU, else 1."
+)
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 def launch(
@@ -62,6 +65,7 @@ def launch(
     store: Store,
     cluster: str | None,
     gpus: float | None,
+    pack: int | None,
     dry_run: bool,
     as_json: bool,
 ) -> int:
@@ -99,6 +103,7 @@ def launch(
         audit_size=audit_size,
         name=name,
         prune=prune,
+        pack=pack,
         gpus=gpus,
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )

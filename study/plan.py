@@ -45,6 +45,8 @@ class Plan:
     audit_size: int
     """0 for no audit."""
     prune: bool
+    pack: int | None
+    """The most trials that the user lets a worker train at once."""
     gpus: float | None
     """The share of a GPU that the user gave a worker."""
     options: dict[str, Any]

@@ -40,6 +40,7 @@ def make_plan(
     audit_size: int | None = None,
     name: str | None = None,
     prune: bool = False,
+    pack: int | None = None,
     gpus: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Plan:
@@ -112,6 +113,7 @@ def make_plan(
         confirm_all=sweep_name.startswith("compare_"),
         audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
         prune=prune,
+        pack=pack,
         gpus=gpus,
         options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,

@@ -45,6 +45,8 @@ class Progress:
             self.bar.stop()
 
     def update(self, update: Update) -> None:
+        if update.notice:
+            say(update.notice)
         if update.state == "unfinished":
             self.partial[update.trial] = update.progress
         else:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
@@ -15,6 +16,7 @@ from study.results import row
 from study.sampler import Sampler
 from study.space import Space, contains, grid_size, has_range, label, points, varied
 from trainables.messages import Update
+from trainables.pack import pack_key
 
 ROUND_SEEDS = 10_000
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
@@ -106,6 +108,19 @@ class Schedule:
         record = self.ledger.start(self.waiting.popleft())
         self.running.add(record.trial)
         return record
+
+    def take_pack(self, most: int) -> list[Record]:
+        """The next trial, and the first waiting ones that can share a stack with it."""
+        pack = [self.take()]
+        if most > 1 and (key := self._pack_key(pack[0].slot)) is not None:
+            mates = list(islice((slot for slot in self.waiting if self._pack_key(slot) == key), most - 1))
+            chosen = {slot.key for slot in mates}
+            self.waiting = deque([*mates, *(slot for slot in self.waiting if slot.key not in chosen)])
+            pack += [self.take() for _ in mates]
+        return pack
+
+    def _pack_key(self, slot: Slot) -> object | None:
+        return pack_key(self.plan.methods[slot.configuration.method], slot.configuration.params)
 
     def release(self, record: Record, again: bool = False) -> None:
         """Note that a trial has left its worker; with `again`, it goes to the front of the queue."""

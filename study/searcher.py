@@ -1,5 +1,6 @@
 """The hooks through which Ray Tune runs a schedule."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -22,9 +23,11 @@ from study.strikes import ATTEMPTS, Strikes
 from study.workers import Workers
 from trainables.messages import Assignment, Update, out_of_memory_advice
 
+MOST_PACKED = 64
+
 
 class PackSearcher(Searcher):
-    """Hands Tune the schedule's trials, in packs of one, as workers are there to take them."""
+    """Hands Tune the schedule's trials, in packs, as workers are there to take them."""
 
     def __init__(self, schedule: Schedule, workers: Workers, progress: Progress, interrupt: Interrupt) -> None:
         super().__init__()
@@ -49,13 +52,18 @@ class PackSearcher(Searcher):
             if not (ready or self.schedule.running):
                 self.workers.slots(0)
                 return Searcher.FINISHED
-            if len(self.packs) >= self.workers.slots(self.schedule.startable):
+            if (free := self.workers.slots(self.schedule.startable) - len(self.packs)) <= 0:
                 return None
             # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
             if ready or (self.schedule.confirm_ahead and self.workers.keeps_warm):
-                self.packs[trial_id] = [self.schedule.take()] if ready else []
+                self.packs[trial_id] = self.schedule.take_pack(self._pack_size(free)) if ready else []
                 return {"pack": ray.put([self._brief(record) for record in self.packs[trial_id]])}
         return None
+
+    def _pack_size(self, free: int) -> int:
+        """An even share for each free worker. Pruning needs some trials to finish before others start."""
+        usual = MOST_PACKED if self.workers.gpus and not self.pruner else 1
+        return min(self.schedule.plan.pack or usual, math.ceil(self.schedule.startable / free))
 
     def should_pause(self, trial_id: str) -> bool:
         with self._halting_if_unwritable():

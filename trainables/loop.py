@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from trainables.data.splits import Data
-from trainables.method import Method
+from trainables.method import Batch, Method
 from trainables.randomness import stream, stream_seed
 
 BLOW_UP = 1e4
@@ -48,24 +48,30 @@ class Loop:
     def step(self) -> dict[str, float] | None:
         """Take a step; if it ends an epoch, return the epoch's means. Raises `FloatingPointError` on divergence."""
         began = time.perf_counter()
-        self._follow_schedule()
-        steps_per_epoch = len(self.batches)
-        position = (self.steps - self.phase_starts[self.method.phase]) % steps_per_epoch
-        self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
-        batch = self.method.batch(self.batches[position], self.generator)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16"):
+        self.follow_schedule()
+        batch = self.draw_batch()
+        with self.autocast():
             terms = self.method.loss(batch)
-        self._record({name: term.item() for name, term in terms.items()})
+        self.record({name: term.item() for name, term in terms.items()})
         self.optimizer.zero_grad()
         terms["loss"].backward()
         self.optimizer.step()
-        self.steps += 1
-        self.seconds += time.perf_counter() - began
+        return self.end_step(time.perf_counter() - began)
 
-        if position + 1 < steps_per_epoch:
+    def draw_batch(self) -> Batch:
+        self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
+        return self.method.batch(self.batches[self._position], self.generator)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    def end_step(self, seconds: float) -> dict[str, float] | None:
+        self.steps += 1
+        self.seconds += seconds
+        if self._position:
             return None
         self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
-        means = {f"train/{name}": total / steps_per_epoch for name, total in self.epoch_sums.items()}
+        means = {f"train/{name}": total / len(self.batches) for name, total in self.epoch_sums.items()}
         if len(set(self.phase_starts)) > 2:
             means["train/phase"] = self.method.phase
         self.epoch, self.epoch_sums = self.epoch + 1, {}
@@ -97,6 +103,11 @@ class Loop:
         self.method.load_state_dict(weights)
         self.optimizer.load_state_dict(optimizer)
 
+    @property
+    def _position(self) -> int:
+        """In the epoch."""
+        return (self.steps - self.phase_starts[self.method.phase]) % len(self.batches)
+
     def _steps_per_epoch(self, phase: int) -> int:
         return math.ceil(self.sizes[phase] / self.method.config.batch_size)
 
@@ -106,16 +117,16 @@ class Loop:
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batches = self._shuffle()
 
-    def _follow_schedule(self) -> None:
+    def follow_schedule(self) -> None:
         if self.steps in self.phase_starts:
             self._enter_phase_of(self.steps)
             self.method.begin_phase(self.seed)
             self.loss_limit = math.inf
         start, end = self.phase_starts[self.method.phase : self.method.phase + 2]
         self.method.epoch = (self.steps - start) / self._steps_per_epoch(self.method.phase)
-        share = self.method.rate_share((self.steps - start + 0.5) / (end - start))
+        self.rate_share = self.method.rate_share((self.steps - start + 0.5) / (end - start))
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
-            group["lr"] = share * peak
+            group["lr"] = self.rate_share * peak
 
     def _shuffle(self) -> Tensor:
         """This epoch's rows, `[steps, batch]`. The last batch is filled from the first, so all have one shape."""
@@ -123,7 +134,7 @@ class Loop:
         order = torch.randperm(size, generator=stream("cpu", self.seed, "order", self.epoch))
         return order.repeat(2)[: steps * min(self.method.config.batch_size, size)].view(steps, -1).to(self.device)
 
-    def _record(self, terms: dict[str, float]) -> None:
+    def record(self, terms: dict[str, float]) -> None:
         if not -math.inf < terms["loss"] < self.loss_limit:
             raise FloatingPointError(f"the loss reached {terms['loss']:.3g} at step {self.steps + 1}")
         if self.loss_limit == math.inf:

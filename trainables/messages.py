@@ -53,6 +53,8 @@ class Update:
     best: bytes | None = None
     """That epoch's checkpoint, unless it is the final one."""
     error: str | None = None
+    notice: str | None = None
+    """For the user's eyes, and not for the ledger."""
     rung: tuple[int, float] | None = None
     """Its number, and the objective there."""
 

@@ -28,6 +28,8 @@ class Method(nn.Module):
 
     name: ClassVar[str]
     Config: ClassVar[Any] = config.Config
+    stackable: ClassVar[tuple[str, ...]] = ()
+    """Parameters in which the members of a stack may differ: rates, and those that the loss reads from buffers."""
     betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
 
     def __init_subclass__(cls, abstract: bool = False) -> None:

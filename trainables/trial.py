@@ -3,8 +3,8 @@
 import math
 import time
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 import torch
@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from trainables import checkpoint
 from trainables.data.splits import Data
-from trainables.evaluation.scores import fit_classifiers, objective_score, score
+from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone
 from trainables.hardware import training_precision
 from trainables.loop import Loop
 from trainables.messages import Assignment, Point, Update, now_ms, out_of_memory_advice
@@ -40,6 +40,8 @@ class Trial:
         self.splits = ["val", "test"] if assignment.score_test else ["val"]
         self.attack = assignment.objective != "elbo"
         self.best_score = -math.inf
+        self.reported = 0
+        """The last epoch that has its point."""
 
     @cached_property
     def loop(self) -> Loop:
@@ -53,7 +55,7 @@ class Trial:
         if saved:
             tensors, values = saved
             loop.restore(tensors, values)
-            self.best_score = values["best_score"]
+            self.best_score, self.reported = values["best_score"], loop.epoch
         elif self.init is not None and "init" in self.assignment.params:
             checkpoint.start_from(method, self.init)
         return loop
@@ -71,40 +73,58 @@ class Trial:
 
         With `save`, an unfinished trial's update carries the state to resume from.
         """
-        update = Update(trial=self.assignment.trial, precision=self.precision)
-        deadline = time.monotonic() + seconds
-        epoch = 0
-        try:
+        update, deadline = self.new_update(), time.monotonic() + seconds
+        with self.guarded(update):
             while update.state == "unfinished":
-                epoch = self.loop.epoch + 1
                 if (means := self.loop.step()) is not None:
-                    self._end_epoch(means, update)
+                    self.end_epoch(means, update)
                 if update.rung or time.monotonic() >= deadline:
                     break
-            update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
-            if save and update.state == "unfinished":
-                tensors, values = self.loop.state()
-                update.checkpoint = checkpoint.to_bytes(tensors, values | {"best_score": self.best_score})
+            self.close(update, save)
+        return update
+
+    def new_update(self) -> Update:
+        return Update(trial=self.assignment.trial, precision=self.precision)
+
+    def close(self, update: Update, save: bool) -> None:
+        update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
+        if save and update.state == "unfinished":
+            tensors, values = self.loop.state()
+            update.checkpoint = checkpoint.to_bytes(tensors, values | {"best_score": self.best_score})
+
+    @contextmanager
+    def guarded(self, update: Update) -> Iterator[None]:
+        """Turns divergence and errors into the update's state."""
+        try:
+            yield
         except FloatingPointError as error:
             update.state, update.error = "diverged", str(error)
             # Logged as the last values, so that no earlier score stands for the trial.
             worst = {"robust_accuracy": 0.0} if self.attack else {"elbo": -math.inf}
             worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
-            update.points.append(Point(epoch, now_ms(), scores))
+            update.points.append(Point(self.reported + 1, now_ms(), scores))
         except Exception as error:
             update.state, update.error = "failed", traceback.format_exc()
             if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
                 frames = "".join(traceback.format_tb(error.__traceback__))
                 update.error = f"{frames}Out of memory: {out_of_memory_advice(self.assignment.params)}"
-        return update
 
-    def _end_epoch(self, metrics: dict[str, float], update: Update) -> None:
+    @property
+    def splits_due(self) -> list[str]:
+        """Those to score, at the end of an epoch."""
+        every = self.loop.method.config.eval_every
+        if self.loop.steps == self.loop.total_steps:
+            return self.splits
+        return ["val"] if every and self.loop.epoch % every == 0 else []
+
+    def end_epoch(self, metrics: dict[str, float], update: Update, scored: Scored | None = None) -> None:
+        """`scored` holds the probes and accuracies, where a pack has computed them."""
         method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed
         last = self.loop.steps == self.loop.total_steps
-        if last or (method.config.eval_every and epoch % method.config.eval_every == 0):
-            classifiers = fit_classifiers(method, self.data)
-            scores = score(method, classifiers, self.splits if last else ["val"], seed, self.attack)
+        if splits := self.splits_due:
+            scored = scored or score_alone(method, self.data, splits, seed, self.attack)
+            classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed)
             # A curve's points are means over an epoch, but its last value is the finished model's own.
             metrics = metrics | scores if last else scores | metrics
             if (objective := scores[f"val/{self.assignment.objective}"]) >= self.best_score:
@@ -118,3 +138,4 @@ class Trial:
             # Under a name of its own, so that it never sorts among the scores of finished trials.
             update.rung, metrics[f"rung/{name}"] = (self.rungs[epoch], value), value
         update.points.append(Point(epoch, now_ms(), metrics))
+        self.reported = epoch

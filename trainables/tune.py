@@ -13,6 +13,7 @@ with collector_paused():
     from trainables.data.splits import Data
     from trainables.hardware import best_device, tune_worker
     from trainables.method import Method
+    from trainables.pack import Pack
     from trainables.trial import Trial
     from trainables.versions import training_software
 
@@ -50,7 +51,7 @@ class PackTrainable(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         pack = ray.get(new_config["pack"])
-        self.trials = [Trial(assignment, self.methods, self.data, resume, self.init) for assignment, resume in pack]
+        self.pack = Pack([Trial(assignment, self.methods, self.data, resume, self.init) for assignment, resume in pack])
         self.saved_at = time.monotonic()
         self.pausing = False
         return True
@@ -61,18 +62,16 @@ class PackTrainable(tune.Trainable):
 
     def drop(self, trials: list[int]) -> None:
         """End these, which the driver has pruned."""
-        self.trials = [trial for trial in self.trials if trial.assignment.trial not in trials]
-        self.pausing |= not self.trials
+        self.pack.drop(trials)
+        self.pausing |= not self.pack.trials
 
     def step(self) -> dict[str, Any]:
         if self.mismatches:
             return {"mismatch": f"{self.mismatches[0]}; install the same on both", "done": True}
-        if not self.trials:
+        if not self.pack.trials:
             time.sleep(0 if self.pausing else IDLE_SECONDS)
             return {"done": self.pausing}
         if save := self.pausing or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
             self.saved_at = time.monotonic()
-        seconds = 0 if self.pausing else STEP_SECONDS / len(self.trials)
-        updates = [trial.advance(seconds, save) for trial in self.trials]
-        self.trials = [trial for trial, news in zip(self.trials, updates, strict=True) if news.state == "unfinished"]
-        return {"updates": ray.put(updates), "done": self.pausing or not self.trials}
+        updates = self.pack.advance(0 if self.pausing else STEP_SECONDS, save)
+        return {"updates": ray.put(updates), "done": self.pausing or not self.pack.trials}

@@ -73,3 +73,16 @@ def test_more_seeds_and_another_axis_value_run_only_the_new_trials(tmp_path):
     ]
     assert {record.attempts for record in union.ledger.records} == {1}
     union.assert_mlflow_agrees()
+
+
+def test_packed_trials_each_keep_their_own_run_checkpoint_and_state(smoke, tmp_path):
+    study = launch(*SMOKE, "--pack", 8, "--seeds", 3, "--set", "lr=4e-3,1e6", "--no-confirm", cwd=tmp_path)
+    study.assert_mlflow_agrees()
+    assert [row["state"] for row in study.rows] == [
+        {4e-3: "complete", 1e6: "diverged"}[row["lr"]] for row in study.rows
+    ]
+    assert len(study.rows) == 18
+    assert "shrunk" not in study.stderr
+    assert max(r.started_ms for r in study.ledger.records[:8]) < min(r.ended_ms for r in study.ledger.records)
+    packed = {row["arm"]: row["val/elbo"] for row in study.rows if (row["lr"], row["seed"]) == (4e-3, 0)}
+    assert packed == pytest.approx({row["arm"]: row["val/elbo"] for row in smoke.rows[:3]}, rel=0.01)

@@ -125,7 +125,7 @@ def test_a_study_ranked_by_elbo_runs_no_attack_and_disqualifies_a_diverged_trial
 
 def test_the_best_validation_epoch_is_saved_also_across_a_resume(digits, monkeypatch):
     scores = iter([0.2, 0.7, 0.5, 0.6])
-    monkeypatch.setattr("trainables.trial.score", lambda *_: {"val/robust_accuracy": next(scores)})
+    monkeypatch.setattr("trainables.trial.all_scores", lambda *_: {"val/robust_accuracy": next(scores)})
     params = {"epochs": 4, "eval_every": 1, "batch_size": 1000, "encoder": "8", "decoder": "8"}
     assignment = Assignment(trial=0, method="vae", params=params, seed=0)
     first = Trial(assignment, METHODS, digits)

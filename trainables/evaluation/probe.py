@@ -41,27 +41,32 @@ class Classifier(nn.Module):
 
 
 def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """The weight and bias that minimise mean cross-entropy + `L2_PENALTY` / 2 · |weight|², by L-BFGS."""
+    """The weight and bias that minimise mean cross-entropy + `L2_PENALTY` / 2 · |weight|², by L-BFGS.
+
+    `features` is `[n, d]`, or `[members, n, d]` for several independent probes at once.
+    """
+    *members, n, d = features.shape
     # Solving in whitened coordinates leaves the optimum where it is, and reaches it whatever the latents' scale.
-    centre = features.mean(0)
+    centre = features.mean(-2, keepdim=True)
     centred = features - centre
-    variances, axes = torch.linalg.eigh(centred.double().T @ centred.double() / len(features))
-    whiten = (axes * (variances.clamp(min=0) + 100 * L2_PENALTY).rsqrt()).to(features.dtype)
-    # Classes along the first axis: softmax over a short last axis is several times slower.
-    whitened = (centred @ whiten).T.contiguous()
-    weight = features.new_zeros(classes, features.shape[1], requires_grad=True)
-    bias = features.new_zeros(classes, 1, requires_grad=True)
+    variances, axes = torch.linalg.eigh(centred.double().mT @ centred.double() / n)
+    whiten = (axes * (variances.clamp(min=0) + 100 * L2_PENALTY).rsqrt()[..., None, :]).to(features.dtype)
+    # Classes before images: softmax over a short last axis is several times slower.
+    whitened = (centred @ whiten).mT.contiguous()
+    weight = features.new_zeros(*members, classes, d, requires_grad=True)
+    bias = features.new_zeros(*members, classes, 1, requires_grad=True)
     solver = torch.optim.LBFGS(
         [weight, bias], max_iter=MAX_ITERATIONS, history_size=10, tolerance_change=1e-7, line_search_fn="strong_wolfe"
     )
 
     def objective() -> Tensor:
         solver.zero_grad()
-        logits = torch.addmm(bias, weight, whitened)
-        loss = F.cross_entropy(logits[None], labels[None]) + L2_PENALTY / 2 * (weight @ whiten.T).square().sum()
+        logits = torch.baddbmm(bias, weight, whitened) if members else torch.addmm(bias, weight, whitened)[None]
+        error = len(logits) * F.cross_entropy(logits, labels.expand(len(logits), n))
+        loss = error + L2_PENALTY / 2 * (weight @ whiten.mT).square().sum()
         loss.backward()
         return loss.detach()
 
     solver.step(objective)
-    fitted = weight.detach() @ whiten.T
-    return fitted, bias.detach()[:, 0] - fitted @ centre
+    fitted = weight.detach() @ whiten.mT
+    return fitted, (bias.detach() - fitted @ centre.mT)[..., 0]

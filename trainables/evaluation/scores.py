@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -56,40 +57,46 @@ def accuracies(
     return {"clean_accuracy": clean, "robust_accuracy": robust}
 
 
-def score(
-    method: Method, classifiers: dict[str, Classifier], splits: Sequence[str], seed: int, attack: bool
-) -> dict[str, float]:
-    """Keyed `SPLIT/METRIC`, or `SPLIT/TASK/METRIC` for tasks after the first."""
+class Scored(NamedTuple):
+    classifiers: dict[str, Classifier]
+    accuracies: dict[str, float]
+
+
+def score_alone(method: Method, data: Data, splits: Sequence[str], seed: int, attack: bool) -> Scored:
+    classifiers = fit_classifiers(method, data)
+    scores: dict[str, float] = {}
+    for split in splits:
+        held_out = getattr(data, split)
+        counts: dict[str, float] = defaultdict(int)
+        for first in range(0, len(held_out), CHUNK):
+            rows = slice(first, first + CHUNK)
+            x = held_out.floats(rows)
+            for task, classifier in classifiers.items():
+                generator, labels = attack_stream(x.device, seed, split, first), held_out.labels[task][rows]
+                for name, right in accuracies(
+                    classifier, x, labels, method.config if attack else None, generator
+                ).items():
+                    counts[metric_key(data, split, task, name)] += right.sum().item()
+        scores |= {key: count / len(held_out) for key, count in counts.items()}
+    return Scored(classifiers, scores)
+
+
+def all_scores(method: Method, scored: Scored, splits: Sequence[str], seed: int) -> dict[str, float]:
+    """The accuracies and the method's own metrics."""
     with evaluating(method), torch.no_grad():
-        scores = method.measure(splits, next(iter(classifiers.values())).probe, seed)
-    return scores | _accuracy_scores(method, classifiers, splits, seed, attack)
+        return method.measure(splits, next(iter(scored.classifiers.values())).probe, seed) | scored.accuracies
 
 
 def objective_score(method: Method, objective: str, seed: int) -> float:
     """On validation, with as little else computed as it allows."""
     first_task = replace(method.data, classes=dict(islice(method.data.classes.items(), 1)))
-    classifiers = fit_classifiers(method, first_task)
-    if objective == "elbo":
-        return score(method, classifiers, ["val"], seed, attack=False)["val/elbo"]
-    return _accuracy_scores(method, classifiers, ["val"], seed, objective == "robust_accuracy")[f"val/{objective}"]
+    scored = score_alone(method, first_task, ["val"], seed, objective == "robust_accuracy")
+    return (all_scores(method, scored, ["val"], seed) if objective == "elbo" else scored.accuracies)[f"val/{objective}"]
 
 
-def _accuracy_scores(
-    method: Method, classifiers: dict[str, Classifier], splits: Sequence[str], seed: int, attack: bool
-) -> dict[str, float]:
-    scores: dict[str, float] = {}
-    for split in splits:
-        held_out = getattr(method.data, split)
-        counts: dict[str, float] = defaultdict(int)
-        for first in range(0, len(held_out), CHUNK):
-            rows = slice(first, first + CHUNK)
-            x = held_out.floats(rows)
-            for position, (task, classifier) in enumerate(classifiers.items()):
-                generator = stream(x.device, seed, "attack", split, first)
-                labels = held_out.labels[task][rows]
-                for name, right in accuracies(
-                    classifier, x, labels, method.config if attack else None, generator
-                ).items():
-                    counts[f"{split}/{task}/{name}" if position else f"{split}/{name}"] += right.sum().item()
-        scores |= {key: count / len(held_out) for key, count in counts.items()}
-    return scores
+def attack_stream(device: torch.device, seed: int, split: str, first: int) -> Generator:
+    return stream(device, seed, "attack", split, first)
+
+
+def metric_key(data: Data, split: str, task: str, name: str) -> str:
+    return f"{split}/{name}" if task == next(iter(data.classes)) else f"{split}/{task}/{name}"

@@ -35,6 +35,7 @@ class Autoencoder(Method, abstract=True):
         drift_steps: int = bounded(10, 1)
         """Rounds of encoding and decoding after which drift is measured."""
 
+    stackable = ("lr", "sigma2_lr", "sigma2", "rho", "train_eps")
     initial_sigma2: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:

@@ -1,0 +1,70 @@
+"""Probes and the scoring attack for several same-shape encoders at once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.func import functional_call, stack_module_state, vmap
+
+from trainables.attacks.pgd import pgd, random_start
+from trainables.data.splits import CHUNK
+from trainables.evaluation.probe import Classifier, Encoder, fit_probe
+from trainables.evaluation.scores import Scored, attack_stream, metric_key
+from trainables.method import Method
+from trainables.networks.modes import evaluating
+
+
+@torch.no_grad()
+def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str], attack: bool) -> list[Scored]:
+    """What `score_alone` gives for each, to rounding. Raises `FloatingPointError` if any encoder is broken."""
+    data, config, encoder = methods[0].data, methods[0].config, Encoder(methods[0])
+    state = stack_module_state([Encoder(method) for method in methods])
+
+    def encode(x: Tensor) -> Tensor:
+        """`[members, n, C, H, W]` to `[members, n, features]`."""
+        with evaluating(encoder):
+            return vmap(lambda state, x: functional_call(encoder, state, x))(state, x)
+
+    def for_all(x: Tensor) -> Tensor:
+        return x.expand(len(methods), *x.shape)
+
+    chunks = (data.train.floats(slice(first, first + CHUNK)) for first in range(0, len(data.train), CHUNK))
+    features = torch.cat([encode(for_all(x)) for x in chunks], 1)
+    if not features.square().sum().isfinite():
+        raise FloatingPointError("an encoder's output is not finite")
+    probes = {task: fit_probe(features, data.train.labels[task], classes) for task, classes in data.classes.items()}
+
+    def rightly_classified(x: Tensor, task: str, labels: Tensor, start: Tensor) -> dict[str, Tensor]:
+        def logits(images: Tensor) -> Tensor:
+            return torch.baddbmm(probes[task][1][..., None], probes[task][0], encode(images).mT)
+
+        def error(images: Tensor) -> Tensor:
+            return F.cross_entropy(logits(images), labels, reduction="none")
+
+        right = {"clean_accuracy": logits(x).argmax(1) == labels}
+        if attack:
+            adversarial = pgd(error, x, start, config.eps, config.attack_steps, config.attack_reach)
+            right["robust_accuracy"] = right["clean_accuracy"] & (logits(adversarial).argmax(1) == labels)
+        return right
+
+    shares: dict[str, list[Tensor]] = defaultdict(list)
+    for split in splits:
+        held_out = getattr(data, split)
+        for first in range(0, len(held_out), CHUNK):
+            x = held_out.floats(slice(first, first + CHUNK))
+            start = torch.stack([random_start(x, attack_stream(x.device, seed, split, first)) for seed in seeds])
+            for task, labels in held_out.labels.items():
+                for name, right in rightly_classified(
+                    for_all(x), task, for_all(labels[first : first + CHUNK]), start
+                ).items():
+                    shares[metric_key(data, split, task, name)].append(right)
+    accuracies = {key: torch.cat(flags, 1).double().mean(1).tolist() for key, flags in shares.items()}
+    return [
+        Scored(
+            {task: Classifier(method, weight[n].clone(), bias[n].clone()) for task, (weight, bias) in probes.items()},
+            {key: values[n] for key, values in accuracies.items()},
+        )
+        for n, method in enumerate(methods)
+    ]
