@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # Tests and benchmarks run with loopback only wherever the system allows it.
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
 
-.PHONY: run test test-slow test-cluster soak lint bench install
+.PHONY: run test test-slow test-cluster soak lint bench gpu install
 
 run: $(INSTALLED)
 	@$(BIN)/python -m study.launch sweep_rho
@@ -32,9 +32,18 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m study.launch sweep_rho --data mnist --dry-run > /dev/null
 	tools/offline $(BIN)/python benchmarks/sweep_speed.py
+	tools/offline $(BIN)/python benchmarks/launch_speed.py
+	tools/offline $(BIN)/python benchmarks/prune_saving.py
+	tools/offline $(BIN)/python benchmarks/breadth.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/contrastive_speed.py
 	$(BIN)/python benchmarks/attack_speed.py
+
+# With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
+gpu:
+	$(PYTHON) -m pytest tests/trainables/test_contract.py tests/trainables/test_pack.py -k "cuda or streamed"
+	PYTHONPATH=. $(PYTHON) benchmarks/gpu_speed.py
+	PYTHONPATH=. $(PYTHON) benchmarks/contrastive_speed.py
 
 install: $(INSTALLED)
 

@@ -18,7 +18,7 @@ class Images(Dataset):
     """Serves each image through PIL, as torchvision's sets do."""
 
     def __init__(self, images: Tensor) -> None:
-        self.images = [to_pil_image(image) for image in images]
+        self.images = [to_pil_image(image) for image in images.cpu()]
 
     def __len__(self) -> int:
         return len(self.images)
@@ -31,7 +31,7 @@ def batches(data: Data, config, size: int) -> Iterator[Tensor]:
     logits = config.preprocessing == "logit"
     dataset = TensorDataset(Logit.observe(data, "train", slice(None)).y) if logits else Images(data.train.images)
     while True:
-        yield from (x.flatten(1) for (x,) in DataLoader(dataset, size, shuffle=True, drop_last=True))
+        yield from (x.flatten(1).to(data.device) for (x,) in DataLoader(dataset, size, shuffle=True, drop_last=True))
 
 
 def network(widths: list[int], batch_norm: bool) -> nn.Sequential:
@@ -60,8 +60,8 @@ def stepper(parameters, loss: Callable[[], Tensor]) -> Callable[[], None]:
 
 def deep_step(method: str, config, data: Data) -> Callable[[], None]:
     n, k, stream = math.prod(data.shape), config.latent, batches(data, config, config.batch_size)
-    encoder = network([n, *layer_widths(config.encoder), 2 * k], config.batch_norm)
-    decoder = network([k, *layer_widths(config.decoder), n], False)
+    encoder = network([n, *layer_widths(config.encoder), 2 * k], config.batch_norm).to(data.device)
+    decoder = network([k, *layer_widths(config.decoder), n], False).to(data.device)
     if config.preprocessing == "plain":
         decoder.append(nn.Sigmoid())
     rho = getattr(config, "rho", 0.0)

@@ -1,0 +1,73 @@
+"""Trials an hour in the `paper` ρ sweep, start-up included: a pack, against plain PyTorch alone and sharing the GPU.
+
+Needs torch, torchvision and safetensors only, and also runs on a CPU. Trials are shortened, and the images are made up.
+Only ours also fits probes and attacks them.
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+
+import torch
+from plain_steps import deep_step
+
+from trainables.data.splits import Data, Split
+from trainables.hardware import best_device, tune_worker
+from trainables.messages import Assignment
+from trainables.methods import AVAE
+from trainables.pack import Pack
+from trainables.trial import Trial
+
+PAPER = {"encoder": "200x200x200x200", "decoder": "200x200x200x200", "attack_steps": 40, "lr": 1e-4}
+RHOS = (0.5, 0.8, 0.9, 0.95, 0.975, 0.99, 0.999)
+
+
+def made_up_data(images: int) -> Data:
+    split = Split(torch.randint(256, (images, 3, 28, 28), dtype=torch.uint8), {"class": torch.arange(images) % 10})
+    return Data("made up", split, split[: images // 5], split[:1], {"class": 10}).to(best_device())
+
+
+def ours(options: argparse.Namespace) -> None:
+    data, shared = made_up_data(options.images), PAPER | {"epochs": options.epochs}
+    wanted = [(shared | {"rho": RHOS[n % len(RHOS)]}, n % 3) for n in range(options.pack)]
+    assignments = [Assignment(trial=n, method="avae", params=p, seed=seed) for n, (p, seed) in enumerate(wanted)]
+    pack = Pack([Trial(assignment, {"avae": AVAE}, data) for assignment in assignments])
+    while pack.trials:
+        for update in pack.advance():
+            assert update.state in ("unfinished", "complete") and not update.notice, update.error or update.notice
+
+
+def plain(options: argparse.Namespace) -> None:
+    step = deep_step("avae", AVAE.Config(**PAPER), made_up_data(options.images))
+    for _ in range(options.epochs * options.images // 64):
+        step()
+
+
+def trials_an_hour(side: str, processes: int, trials: int) -> float:
+    start = time.perf_counter()
+    running = [subprocess.Popen([sys.executable, *sys.argv, "--side", side]) for _ in range(processes)]
+    if any([process.wait() for process in running]):  # noqa: C419  (all must end)
+        sys.exit(f"{side} failed")
+    return 3600 * trials / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"images": 50_000, "epochs": 8, "pack": 63, "processes": 8}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--side", choices=["ours", "plain"], help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.side:
+        tune_worker()
+        return {"ours": ours, "plain": plain}[options.side](options)
+    packed = trials_an_hour("ours", 1, options.pack)
+    print(f"a pack of {options.pack} on {best_device()}: {packed:.0f} trials an hour")
+    for processes in (1, options.processes):
+        rate = trials_an_hour("plain", processes, processes)
+        print(f"plain, {processes} at a time: {rate:.0f}; the pack is {packed / rate:.1f}× that")
+    return None
+
+
+if __name__ == "__main__":
+    main()
