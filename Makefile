@@ -35,6 +35,7 @@ bench: $(INSTALLED)
 	tools/offline $(BIN)/python benchmarks/launch_speed.py
 	tools/offline $(BIN)/python benchmarks/prune_saving.py
 	tools/offline $(BIN)/python benchmarks/breadth.py
+	$(BIN)/python benchmarks/precision_cost.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/contrastive_speed.py
 	$(BIN)/python benchmarks/attack_speed.py

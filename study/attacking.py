@@ -19,6 +19,7 @@ from trainables.data.splits import Split
 from trainables.files import write_atomically
 from trainables.hardware import best_device, tune_worker
 from trainables.method import Method
+from trainables.versions import code_version
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Attacker:
             for first in range(0, len(images), job.attack.slice):
                 rows = slice(first, first + job.attack.slice)
                 models = file_digest(job.checkpoint), file_digest(job.surrogate)
-                key = repr((models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
+                key = repr((code_version(), models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
                 self.files[-1].append(file := folder / f"{sha256(key.encode()).hexdigest()[:24]}.json")
                 self.slices[file] = job, rows
 

@@ -42,10 +42,8 @@ class Auditor:
         """Keyed by an attack's name for the winner at the study's radius, and by arm and radius for the curves."""
         yield from ((name, Job(self.checkpoint, name, ATTACKS[name], self.eps)) for name in AT_THE_RADIUS)
         if similar:  # another seed of the winner, where there is one
-            yield (
-                "transfer",
-                Job(self.checkpoint, "transfer", ATTACKS["transfer"], self.eps, Path(similar["checkpoint"])),
-            )
+            surrogate = Path(similar["checkpoint"])
+            yield "transfer", Job(self.checkpoint, "transfer", ATTACKS["transfer"], self.eps, surrogate)
         for arm, row in self.arms.items():
             for radius in {*self.radii, *[1.0] * (arm == self.best["arm"])}:
                 yield (arm, radius), Job(Path(row["checkpoint"]), "pgd", ATTACKS["pgd"], radius)
@@ -55,13 +53,16 @@ class Auditor:
         strong = outcomes["pgd-strong"]
         robust = {key: outcome.robust[0] for key, outcome in outcomes.items() if isinstance(key, str)}
         by_radius = {0.0: strong.clean} | {r: outcomes[self.best["arm"], r].robust[0] for r in (*self.radii, 1.0)}
-        test = self.plan.data.test
+        test, flat = self.plan.data.test, np.logical_and(strong.flat, strong.clean).tolist()
         checks = [
             above_chance(self.best["test/clean_accuracy"], len(test), test.commonest_share),
-            *masking_checks(
-                robust, by_radius, np.logical_and(strong.flat, strong.clean).tolist(), self.images.commonest_share
-            ),
+            *masking_checks(robust, by_radius, flat, self.images.commonest_share),
         ]
+
+        def curve(arm: str) -> list[float]:
+            attacked = [outcomes[arm, radius] for radius in self.radii]
+            return np.mean([attacked[0].clean, *(outcome.robust[0] for outcome in attacked)], axis=1).tolist()
+
         audit = Audit(
             trial=self.best["trial"],
             images=len(self.images),
@@ -72,13 +73,7 @@ class Auditor:
             settings={name: dict(ATTACKS[name].settings) for name in robust},
             warnings=outcomes["autoattack"].warnings,
             radii=[0, *self.radii],
-            curves={
-                arm: [
-                    float(np.mean(flags))
-                    for flags in (outcomes[arm, self.radii[0]].clean, *(outcomes[arm, r].robust[0] for r in self.radii))
-                ]
-                for arm in self.arms
-            },
+            curves={arm: curve(arm) for arm in self.arms},
             examples={**strong.examples, "shape": self.plan.data.shape},
         )
         self.ledger.append("audit", audit=asdict(audit))

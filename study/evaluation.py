@@ -15,12 +15,12 @@ from study.analysis.intervals import binomial_interval
 from study.analysis.phrases import spell
 from study.attacking import Attacker, Job
 from study.cli import say
+from study.cluster.nodes import find_workers
 from study.interrupt import Interrupt
 from study.space import label, listed_values
 from study.store import MLFLOW_ENVIRONMENT, unwritable
 from study.subjects import Subject, Subjects
 from study.tracking import IMPATIENT, MirrorIndex
-from study.workers import find_workers
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.color import require_color
 from trainables.attacks.job import Outcome

@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
-from study.cli import run_command, say, store_option
+from study.cli import Unreachable, run_command, say, store_option
 from study.store import CLUSTER_VARIABLE, Store
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
@@ -83,9 +83,13 @@ def launch(
         from study.cluster.submit import submit
         from study.settings import split_settings
 
-        return submit(
-            cluster, _typed_options() | {"settings": split_settings(settings), "dry_run": dry_run, "json": as_json}
-        )
+        options = _typed_options() | {"settings": split_settings(settings), "dry_run": dry_run, "json": as_json}
+        try:
+            return submit(cluster, options)
+        except Unreachable:
+            if as_json:
+                print(json.dumps(dict.fromkeys(["study", "results", "report", "tracking_uri", "best"])))
+            raise
     with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
         # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.

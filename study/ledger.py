@@ -6,84 +6,20 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from study.analysis.table import Audit
+from study.records import Configuration, Record, Slot
 from study.store import LOG, unwritable
-from trainables.config import Params
 from trainables.errors import BadInput
 from trainables.files import write_atomically
-from trainables.messages import Point, State, Update, now_ms
+from trainables.messages import Point, Update, now_ms
 
 FORMAT = 1
-Stage = Literal["search", "confirm"]
-
-
-@dataclass(frozen=True)
-class Configuration:
-    name: str
-    """Its axis and nuisance values, after a baseline's name. Unique in a study."""
-    arm: str
-    method: str
-    alias: str
-    """The name of the method with its pins, such as `advcl_ip`."""
-    params: Params
-    baseline: bool
-    sampled: bool
-    """Whether TPE proposed it."""
-
-    @property
-    def values(self) -> Params:
-        """Its parameters and its method, which can be an axis too."""
-        return {"method": self.alias, **self.params}
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A trial that a study needs. The search stage is round 0."""
-
-    configuration: Configuration
-    round: int
-    seed: int
-
-    @property
-    def key(self) -> tuple[str, int, int]:
-        return self.configuration.name, self.round, self.seed
-
-    @property
-    def stage(self) -> Stage:
-        return "confirm" if self.round else "search"
-
-
-@dataclass
-class Record:
-    """What is known of one trial."""
-
-    trial: int
-    slot: Slot
-    started_ms: int
-    ended_ms: int | None = None
-    state: State = "unfinished"
-    attempts: int = 0
-    launch: int = 0
-    """Of its last attempt."""
-    best_epoch: int | None = None
-    rungs: dict[int, float] = field(default_factory=dict)
-    curve: list[Point] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
-    error: str | None = None
-    seconds: float | None = None
-    precisions: set[str] = field(default_factory=set)
-    code_versions: set[str] = field(default_factory=set)
-
-    @property
-    def settled(self) -> bool:
-        """Whether running it again would change nothing."""
-        return self.state in ("complete", "pruned", "diverged")
 
 
 class Ledger:

@@ -26,8 +26,12 @@ QUIET = MLFLOW_ENVIRONMENT | {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the ledger is the only resume
 }
-# Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
-WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+WORKER_ENVIRONMENT = {
+    # Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a worker that was given no GPU would see them all
+}
 
 
 def import_ray() -> None:

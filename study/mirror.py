@@ -10,7 +10,8 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from study.ledger import Ledger, Record
+from study.ledger import Ledger
+from study.records import Record
 from study.results import row
 from study.saved_view import TAG, saved_view
 from study.store import Store

@@ -12,7 +12,7 @@ from typing import Any
 from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
-from study.ledger import Configuration
+from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, points, varied
 from trainables.config import Params
 from trainables.data.spectrum import eigenvalues

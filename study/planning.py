@@ -75,18 +75,9 @@ def make_plan(
     nuisance = {key: space[key] for key in sorted(space) if not space[key].single() and key not in inherited}
     fixed: Params = {key: listed_values(choice)[0] for key, choice in space.items() if choice.single()} | inherited
 
-    # Every arm is scored alike, whatever defaults its own config has.
-    defaults = {key: field.default for m in reversed(methods) for key, field in m.parameters_by_name().items()}
-    scoring: dict[str, Any] = {key: fixed.get(key, defaults[key]) for key in SCORING if key in defaults}
-    if scoring.get("protocol", "probe") != "probe" and (
-        unable := [m for m in methods if not issubclass(m, Contrastive)]
-    ):
-        raise BadInput(
-            f"protocol={scoring['protocol']} is for contrastive methods, so {unable[0].name} would not compare"
-        )
-    loaded, named = load_inputs(
-        preset.data if data is None else data, {key: scoring[key] for key in SIZES}, asked, fixed
-    )
+    scoring = _scoring(methods, fixed)
+    sizes = {key: scoring[key] for key in SIZES}
+    loaded, named = load_inputs(preset.data if data is None else data, sizes, asked, fixed)
     if warm_start and warm_start.shape != loaded.shape:
         raise BadInput(f"init={init} is for images of shape {warm_start.shape}, and {loaded.name} has {loaded.shape}")
 
@@ -122,6 +113,16 @@ def make_plan(
         raise BadInput(f"that is {size:,} trials and the limit is {MAX_TRIALS:,}; lower --trials or --seeds")
     _check_configurations(plan, warm_start)
     return plan
+
+
+def _scoring(methods: list[type[Method]], fixed: Params) -> dict[str, Any]:
+    """Every arm is scored alike, whatever defaults its own config has."""
+    defaults = {key: field.default for m in reversed(methods) for key, field in m.parameters_by_name().items()}
+    scoring = {key: fixed.get(key, defaults[key]) for key in SCORING if key in defaults}
+    unable = [method.name for method in methods if not issubclass(method, Contrastive)]
+    if unable and (protocol := scoring.get("protocol", "probe")) != "probe":
+        raise BadInput(f"protocol={protocol} is for contrastive methods, so {unable[0]} would not compare")
+    return scoring
 
 
 def _take_axis(space: Space, sweep: Sweep, arms: list[Arm]) -> Space:

@@ -5,7 +5,8 @@ from collections import defaultdict
 import optuna
 from optuna.trial import TrialState, create_trial
 
-from study.ledger import Configuration, Ledger, Record
+from study.ledger import Ledger
+from study.records import Configuration, Record
 
 FEWEST_FINISHED = 2
 """Of a group, before any of it is pruned."""

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from study.analysis.phrases import command
 from study.analysis.table import About, Dimension, Row, Table
-from study.ledger import Ledger, Record
+from study.ledger import Ledger
+from study.records import Record
 from trainables.files import write_atomically
 
 if TYPE_CHECKING:

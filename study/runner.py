@@ -12,6 +12,7 @@ from optuna.distributions import distribution_to_json
 from study.analysis.verdict import judge
 from study.audit import Auditor, is_due
 from study.cli import say
+from study.cluster.nodes import cluster_address, find_workers
 from study.code import commit
 from study.disk import disk_bytes
 from study.export import export_model
@@ -24,7 +25,7 @@ from study.results import results_table
 from study.schedule import Schedule
 from study.store import FULL, Store, cannot_write, unwritable
 from study.tracking import Tracker
-from study.workers import Workers, cluster_address, find_workers
+from study.workers import Workers
 from trainables.versions import code_version, versions
 
 

@@ -12,9 +12,10 @@ from optuna.trial import TrialState, create_trial
 
 from study.analysis.phrases import spell
 from study.analysis.ranking import standings
-from study.ledger import Configuration, Ledger
+from study.ledger import Ledger
 from study.plan import Plan
 from study.pruning import is_pruned
+from study.records import Configuration
 from study.results import row
 from study.space import Space, contains, label, listed_values, points, varied
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
 
 from study.analysis.ranking import finalists, standings
-from study.ledger import Configuration, Ledger, Record, Slot
+from study.ledger import Ledger
 from study.plan import Plan
 from study.pruning import FEWEST_FINISHED, is_pruned
+from study.records import Configuration, Record, Slot
 from study.results import row
 from study.sampler import Sampler
 from study.space import Space, contains, grid_size, has_range, label, points, varied

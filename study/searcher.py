@@ -14,9 +14,9 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from study.interrupt import Interrupt
-from study.ledger import Record
 from study.progress import Progress
 from study.pruning import Pruner, is_pruned
+from study.records import Record
 from study.schedule import Schedule
 from study.store import cannot_write
 from study.strikes import ATTEMPTS, Strikes

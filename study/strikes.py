@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from study.ledger import Record
+from study.records import Record
 
 ATTEMPTS = 3
 ENOUGH_ARMS = 8

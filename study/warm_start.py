@@ -5,7 +5,7 @@ from pathlib import Path
 
 from study.analysis.phrases import spell
 from study.inputs import content_name
-from study.ledger import Configuration
+from study.records import Configuration
 from study.space import Space, describe
 from trainables.checkpoint import load_classifier
 from trainables.config import SCORING, Params

@@ -1,1 +1,1 @@
-"""Reaching a cluster that `ray up` made, and what runs on its head."""
+"""Working on a cluster: reaching its head, what runs there, and its nodes."""

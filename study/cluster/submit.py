@@ -26,7 +26,7 @@ POLL_SECONDS = 1.0
 
 def submit(file: str, options: dict[str, Any]) -> int:
     """Attaches instead where the same launch is running. Returns its exit status."""
-    if options["sweep"] not in BUILT_IN:
+    if options["sweep"] not in BUILT_IN and not options["sweep"].endswith(".py"):  # a file may be the head's own
         sweep_file(options["sweep"])
     head = Head(file)
     os.environ.setdefault("RAY_AUTH_MODE", "token")

@@ -1,5 +1,7 @@
 """The cluster files, offline, and what is refused before any cluster is reached."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,3 +51,14 @@ def test_without_the_extra_the_install_command_is_named(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['boto3'] = None")
     refused = run("fetch", "--cluster", "cluster.yaml", cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
     assert f"-m pip install '{ROOT}[cluster]'" in refused.stderr
+
+
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
+def test_a_head_that_does_not_answer_is_named_and_json_still_comes(tmp_path):
+    # The proxy command stands in for the connection, so nothing is dialled.
+    auth = {"ssh_user": "me", "ssh_proxy_command": "false"}
+    provider = {"type": "local", "head_ip": "127.0.0.1", "worker_ips": []}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(LOCAL | {"auth": auth, "provider": provider}))
+    failed = run("launch", "sweep_rho", "--cluster", "mine.yaml", "--json", cwd=tmp_path)
+    assert (failed.returncode, json.loads(failed.stdout)["best"]) == (1, None)
+    assert failed.stderr.startswith("error: ssh to me@127.0.0.1 failed")

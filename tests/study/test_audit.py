@@ -12,6 +12,7 @@ import torch
 
 import trainables
 from tests.study.commands import SMOKE, SWEEPS, launch, run
+from tests.trainables.test_own_data import write_folders
 
 WITHOUT_THE_PACKAGE = """
 import sys
@@ -91,3 +92,17 @@ def test_the_dry_run_estimates_the_disk(smoke, tmp_path):
     assert estimate == pytest.approx(
         sum(f.stat().st_size for f in smoke.folder.parent.rglob("*") if f.is_file()), rel=0.2
     )
+
+
+@pytest.mark.slow
+def test_a_users_two_class_folder_of_oblong_images_is_audited_registered_and_evaluated(tmp_path):
+    write_folders(tmp_path / "my pets/train", {"=chat <noir>": 40}, first=20)
+    write_folders(tmp_path / "my pets/train", {"chien blanc": 60}, first=180)
+    flags = ["--data", "my pets", "--set", "gamma=1", "--set", "baselines=none", "--confirm-seeds", 1]
+    study = launch("sweep_gamma", "--scale", "smoke", *flags, cwd=tmp_path)
+    assert (study.answer["audit"]["worst_case"], study.answer["model"]) == (1, "models:/sweep_gamma-smoke-my-pets@best")
+    assert "<td>=chat &lt;noir&gt;</td><td>26</td><td>6</td><td>8</td>" in Path(study.answer["report"]).read_text()
+    evaluated = run(
+        "evaluate", study.folder, "--attack", "color,spatial,autoattack", "--images", 2, cwd=tmp_path.parent
+    )
+    assert "autoattack-custom L∞ 0.1        1.000" in evaluated.stdout, evaluated.stderr

@@ -1,6 +1,7 @@
 import pytest
 
-from study.ledger import Configuration, Ledger, Slot
+from study.ledger import Ledger
+from study.records import Configuration, Slot
 from trainables.errors import BadInput
 from trainables.messages import Point, Update
 

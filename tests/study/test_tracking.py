@@ -5,10 +5,12 @@ import shutil
 import signal
 import socket
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 import psutil
+import pytest
 import requests
 
 import trainables
@@ -16,7 +18,7 @@ from study.experiment import connect, find_experiment
 from study.ledger import Ledger
 from study.store import Store
 from study.ui import SERVER_ENVIRONMENT
-from tests.study.commands import SMOKE, launch, run, started, wait_until
+from tests.study.commands import SMOKE, Launched, launch, run, started, wait_until
 
 
 def free_port():
@@ -105,3 +107,23 @@ def test_a_new_study_under_an_old_name_never_mixes_with_the_old_runs(tmp_path):
     connect(store).delete_experiment(experiments[1])
     assert find_experiment(connect(store), store, ledger) == experiments[1]
     assert connect(store).get_experiment(experiments[1]).lifecycle_stage == "active"
+
+
+@pytest.mark.slow
+def test_polling_the_ui_while_trials_finish_locks_nothing_and_loses_no_row(smoke, tmp_path):
+    shutil.copytree(smoke.folder.parent, tmp_path / "results")
+    with started("study.ui", cwd=tmp_path) as ui:
+        search = f"http://{urlsplit(ui.stdout.readline()).netloc}/ajax-api/2.0/mlflow/runs/search"
+        with started(
+            "study.launch", *SMOKE, "--name", "new", "--seeds", 6, "--no-confirm", "--json", cwd=tmp_path
+        ) as launcher:
+            seen = set()
+            while launcher.poll() is None:
+                reply = requests.post(search, json={"experiment_ids": ["1", "2"]}, timeout=60)
+                assert reply.ok, reply.text
+                seen.add(len(reply.json()["runs"]))
+                time.sleep(0.1)
+            study = Launched(*launcher.communicate())
+    assert len(seen) > 1
+    assert "locked" not in (study.folder / "mlflow.log").read_text()
+    study.assert_mlflow_agrees()

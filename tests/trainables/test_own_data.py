@@ -133,6 +133,7 @@ def test_folders_as_people_keep_them_are_the_same_data(tmp_path):
         (messy / stray).parent.mkdir(parents=True, exist_ok=True)
         (messy / stray).write_text("no image")
     (messy / "empty").mkdir()
+    (coffee / "up").symlink_to(messy)
     for level, mode in enumerate(["L", "RGBA", "P", "LA"]):
         (coffee / f"{level:03}.png").write_bytes(png(level, mode))
     Image.fromarray(np.full((10, 12), 4 * 257, np.uint16)).save(coffee / "004.png")

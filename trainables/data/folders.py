@@ -21,7 +21,10 @@ def visible_files(root: Path) -> Iterator[Path]:
         raise BadInput(f"cannot read {error.filename} ({error.strerror})") from error
 
     for folder, inner, files in os.walk(root, onerror=refuse, followlinks=True):
-        inner[:] = sorted(filter(_visible, inner), key=_composed)
+        here = Path(folder).resolve()  # a link to a folder above would list its images again, in other splits too
+        inner[:] = sorted(
+            (n for n in inner if _visible(n) and not here.is_relative_to(Path(folder, n).resolve())), key=_composed
+        )
         yield from (Path(folder, name) for name in sorted(filter(_visible, files), key=_composed))
 
 
