@@ -97,13 +97,13 @@ class Sampler:
             study.tell(number, score, TrialState.PRUNED if pruned else None)
 
     def _score(self, configuration: Configuration, seeds: int, settled_only: bool) -> float | None:
-        rows = []
-        for seed in range(seeds):
+        records = []
+        for seed in reversed(range(seeds)):  # the last ends last, so this is quick until then
             record = self.ledger.by_key.get((configuration.name, 0, seed))
             if not record or record.state in ("unfinished", "pruned") or (settled_only and not record.settled):
                 return None
-            rows.append(row(self.ledger, record))
-        return standings(rows, self.plan.sweep.objective)[0].score
+            records.append(record)
+        return standings([row(self.ledger, record) for record in records], self.plan.sweep.objective)[0].score
 
     def _name(self, space: Space) -> str:
         return f"{self.plan.name} {label(varied(space))}"

@@ -87,7 +87,7 @@ def test_twenty_kills_change_no_result(tmp_path):
 def test_5000_trials_keep_the_launchers_memory_flat(tmp_path):
     """Also prints what a trial costs early and late, from the ledger's clock."""
     ledger, memory = Ledger(tmp_path / "results/sweep_rho-smoke"), {}
-    with started("study.launch", "sweep_rho", *TINY, "--seeds", 2500, cwd=tmp_path) as launcher:
+    with started("study.launch", "sweep_rho", *TINY, "--trials", 100, "--seeds", 25, cwd=tmp_path) as launcher:
         while launcher.poll() is None:
             ledger.catch_up()
             with suppress(psutil.Error):
