@@ -29,7 +29,9 @@ def test_the_example_is_short_is_in_the_manual_and_gets_everything(tmp_path):
 
 @pytest.mark.parametrize("line", re.findall(r"^python -m study\.launch (\w.*)", (ROOT / "README.md").read_text(), re.M))
 def test_the_readmes_launches_are_accepted(tmp_path, line):
-    planned = run("launch", *shlex.split(line, comments=True), "--data", "digits", "--dry-run", "--store", tmp_path, cwd=ROOT)
+    planned = run(
+        "launch", *shlex.split(line, comments=True), "--data", "digits", "--dry-run", "--store", tmp_path, cwd=ROOT
+    )
     assert planned.returncode == 0, planned.stderr
 
 
