@@ -98,11 +98,23 @@ def test_the_dry_run_estimates_the_disk(smoke, tmp_path):
 def test_a_users_two_class_folder_of_oblong_images_is_audited_registered_and_evaluated(tmp_path):
     write_folders(tmp_path / "my pets/train", {"=chat <noir>": 40}, first=20)
     write_folders(tmp_path / "my pets/train", {"chien blanc": 60}, first=180)
-    flags = ["--data", "my pets", "--set", "gamma=1", "--set", "baselines=none", "--confirm-seeds", 1]
+    # So small a radius that every image survives, and meets every attack to its end.
+    flags = [
+        "--data",
+        "my pets",
+        "--set",
+        "gamma=1",
+        "--set",
+        "eps=1e-4",
+        "--set",
+        "baselines=none",
+        "--confirm-seeds",
+        1,
+    ]
     study = launch("sweep_gamma", "--scale", "smoke", *flags, cwd=tmp_path)
     assert (study.answer["audit"]["worst_case"], study.answer["model"]) == (1, "models:/sweep_gamma-smoke-my-pets@best")
     assert "<td>=chat &lt;noir&gt;</td><td>26</td><td>6</td><td>8</td>" in Path(study.answer["report"]).read_text()
     evaluated = run(
         "evaluate", study.folder, "--attack", "color,spatial,autoattack", "--images", 2, cwd=tmp_path.parent
     )
-    assert "autoattack-custom L∞ 0.1        1.000" in evaluated.stdout, evaluated.stderr
+    assert "autoattack-custom L∞ 0.0001     1.000" in evaluated.stdout, evaluated.stderr

@@ -16,7 +16,7 @@ expect.set_options(timeout=60_000)
 def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        yield browser.new_page(viewport={"width": 1900, "height": 1000})
+        yield browser.new_page(viewport={"width": 2600, "height": 1000})  # columns out of sight are not in the page
         browser.close()
 
 
@@ -35,7 +35,7 @@ def test_the_link_opens_on_the_runs_best_first_with_columns_charts_and_the_summa
 
         page.goto(page.get_by_role("link", name="The verdict").evaluate("link => link.href"))
         expect(page.get_by_text(smoke.answer["verdict"][1])).to_be_attached()
-        page.wait_for_function("document.querySelector('img[alt^=\"The answer\"]')?.naturalWidth > 0")
+        page.wait_for_function("document.querySelector('img[src*=\"answer.png\"]')?.naturalWidth > 0")
         page.goto(page.get_by_role("link", name="The report").evaluate("link => link.href"))
         expect(page.frame_locator("iframe").get_by_role("heading", name="Audit")).to_be_attached()
 
