@@ -84,10 +84,8 @@ class Pack:
 
     @staticmethod
     def _take(members: tuple[Trial, ...], results: list, updates: dict[Trial, Update]) -> None:
-        due, scored = (
-            [t for t, means in zip(members, results, strict=True) if isinstance(means, dict) and t.splits_due],
-            {},
-        )
+        due = [t for t, means in zip(members, results, strict=True) if isinstance(means, dict) and t.splits_due]
+        scored = {}
         if len(due) > 1:
             with suppress(FloatingPointError, RuntimeError):  # a broken encoder, or memory: each then scores alone
                 methods, seeds = [trial.loop.method for trial in due], [trial.assignment.seed for trial in due]
