@@ -59,6 +59,10 @@ class Ledger:
     def model(self, trial: int) -> Path:
         return self.folder / "models" / f"trial-{trial}"
 
+    def is_promoted(self, audit: Audit) -> bool:
+        """Whether its trial belongs in the registry."""
+        return audit.passed and self.model(audit.trial).exists()
+
     def resume_state(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}.resume"
 

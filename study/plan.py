@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -14,7 +15,7 @@ from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, points, varied
-from trainables.config import Params
+from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
 from trainables.hardware import gpu_share
@@ -86,9 +87,14 @@ class Plan:
         """Axis parameters that a baseline has and does not pin. It is tuned over them too, or it would start behind."""
         return [key for key in self.axis if key in baseline.method.parameters_by_name() and key not in baseline.pins]
 
+    @property
+    def _fitted_where(self) -> Mapping[str, Value] | None:
+        """None where nothing is left to fit."""
+        return self.sweep.fit.where if self.sweep.fit and self.fitted else None
+
     def fits(self, cell: Params) -> bool:
         """Whether the arm at these axis values has fitted parameters."""
-        where = self.sweep.fit.where if self.sweep.fit and self.fitted else None
+        where = self._fitted_where
         return where is not None and all(spell(cell[key]) == spell(value) for key, value in where.items())
 
     def configuration(self, point: Params, baseline: Arm | None = None, sampled: bool = False) -> Configuration:
@@ -111,7 +117,7 @@ class Plan:
             grid_size({k: self.axis[k] for k in self.axis_of(b)}) for b in self.baselines
         )
         per_cell = self.trials if has_range(self.nuisance) else min(self.trials, grid_size(self.nuisance))
-        where = self.sweep.fit.where if self.sweep.fit and self.fitted else None
+        where = self._fitted_where
         fits = grid_size({key: c for key, c in self.axis.items() if key not in where}) if where is not None else 0
         return ((cells - fits) * per_cell + fits * self.trials * self.fit_budget) * self.seeds
 

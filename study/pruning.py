@@ -40,4 +40,4 @@ def is_pruned(ledger: Ledger, configuration: Configuration) -> bool:
 
 
 def _group(configuration: Configuration) -> str | None:
-    return None if configuration.sampled and configuration.arm == configuration.name else configuration.arm
+    return None if configuration.from_range else configuration.arm

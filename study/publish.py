@@ -73,7 +73,7 @@ def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | Non
     if drain:
         drain(verdict)
     index, audit = MirrorIndex.read(store, ledger.folder), verdict.audit
-    promoted = audit and audit.passed and ledger.model(audit.trial).exists()
+    promoted = audit and ledger.is_promoted(audit)
     results = write_parquet(table, index.runs, ledger.folder)
     return Answer(store, ledger, verdict, report, results, index.model if promoted else None)
 

@@ -23,6 +23,11 @@ class Configuration:
     """Whether TPE proposed it."""
 
     @property
+    def from_range(self) -> bool:
+        """Whether TPE drew it from a range on the axis, which makes it an arm of its own, and not to fit a cell."""
+        return self.sampled and self.arm == self.name
+
+    @property
     def values(self) -> Params:
         """Its parameters and its method, which can be an axis too."""
         return {"method": self.alias, **self.params}

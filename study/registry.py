@@ -14,9 +14,9 @@ ARTIFACT = "model"
 
 def register(client: MlflowClient, ledger: Ledger, experiment: str, runs: dict[int, str]) -> str | None:
     """A version for each trial whose audit passed, and the alias on the latest. Returns the alias's URI."""
-    passed = [audit for audit in ledger.audits.values() if audit.passed and ledger.model(audit.trial).exists()]
     if not ledger.audits:
         return None
+    passed = list(filter(ledger.is_promoted, ledger.audits.values()))
     name = client.get_experiment(experiment).name
     try:
         model = client.get_registered_model(name)

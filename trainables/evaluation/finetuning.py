@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
+from trainables.attacks.linf import cross_entropy
 from trainables.attacks.pgd import pgd, random_start
 from trainables.evaluation.probe import Classifier
 from trainables.evaluation.scores import accuracies
@@ -67,7 +68,7 @@ class Finetuning(nn.Module):
             return self._trades(x, labels, batch["attack_start"])
 
         def error(images: Tensor) -> Tensor:
-            return F.cross_entropy(self.logits(images), labels, reduction="none")
+            return cross_entropy(self.logits(images), labels)
 
         with evaluating(self.backbone), torch.no_grad():
             if config.protocol == "alf":

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Generator, Tensor
 
+from trainables.attacks.linf import cross_entropy
 from trainables.attacks.pgd import pgd, random_start
 from trainables.config import Config
 from trainables.data.splits import CHUNK, Data, Split
@@ -50,7 +50,7 @@ def accuracies(
         x, labels = x[clean], labels[clean]
 
         def error(images: Tensor) -> Tensor:
-            return F.cross_entropy(classifier(images), labels, reduction="none")
+            return cross_entropy(classifier(images), labels)
 
         adversarial = pgd(error, x, start, attack.eps, attack.attack_steps, attack.attack_reach)
         robust = clean.masked_scatter(clean, classifier(adversarial).argmax(1) == labels)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.func import functional_call, stack_module_state, vmap
 
+from trainables.attacks.linf import cross_entropy
 from trainables.attacks.pgd import pgd, random_start
 from trainables.data.splits import CHUNK
 from trainables.evaluation.probe import Classifier, Encoder, fit_probe
@@ -41,7 +41,7 @@ def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str
             return torch.baddbmm(probes[task][1][..., None], probes[task][0], encode(images).mT)
 
         def error(images: Tensor) -> Tensor:
-            return F.cross_entropy(logits(images), labels, reduction="none")
+            return cross_entropy(logits(images), labels)
 
         right = {"clean_accuracy": logits(x).argmax(1) == labels}
         if attack:
