@@ -2,7 +2,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+import trainables.methods  # noqa: F401  (registers the built-in methods)
 from trainables.data.named import load_data
+from trainables.method import METHODS
 
 torch.set_num_threads(1)  # as in a worker
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -23,3 +25,12 @@ def own_environment(tmp_path_factory):
 @pytest.fixture(scope="session")
 def digits(own_environment):
     return load_data("digits", {"train_size": 1000, "val_size": 200, "test_size": 200})
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_methods():
+    """Defining a method registers it, so one file's would otherwise be known to whichever file runs next."""
+    before = set(METHODS)
+    yield
+    for name in METHODS.keys() - before:
+        del METHODS[name]
