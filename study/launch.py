@@ -48,6 +48,12 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @click.option(
     "--pack", type=click.IntRange(1), metavar="N", help="Trials that a worker trains at once: 64 on a GPU, else 1."
 )
+@click.option(
+    "--compile",
+    type=click.Choice(["auto", "always", "never"], case_sensitive=False),
+    default="auto",
+    help="Compile the VAE family's steps. auto does so for long trials on CPUs.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 def launch(
@@ -66,6 +72,7 @@ def launch(
     cluster: str | None,
     gpus: float | None,
     pack: int | None,
+    compile: str,
     dry_run: bool,
     as_json: bool,
 ) -> int:
@@ -108,6 +115,7 @@ def launch(
         name=name,
         prune=prune,
         pack=pack,
+        compiling=compile,
         gpus=gpus,
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )

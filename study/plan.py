@@ -48,6 +48,7 @@ class Plan:
     prune: bool
     pack: int | None
     """The most trials that the user lets a worker train at once."""
+    compiling: str
     gpus: float | None
     """The share of a GPU that the user gave a worker."""
     options: dict[str, Any]

@@ -41,6 +41,7 @@ def make_plan(
     name: str | None = None,
     prune: bool = False,
     pack: int | None = None,
+    compiling: str = "auto",
     gpus: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Plan:
@@ -105,6 +106,7 @@ def make_plan(
         audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
         prune=prune,
         pack=pack,
+        compiling=compiling,
         gpus=gpus,
         options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,

@@ -21,6 +21,7 @@ class Progress:
         self.schedule = schedule
         self.ended = 0
         self.partial: dict[int, float] = {}
+        self.noticed: set[str] = set()
         self.first: tuple[float, float] | None = None
         """The time and the work done at the first update, so that start-up does not count towards the rate."""
         self.shown_at = 0.0
@@ -45,7 +46,8 @@ class Progress:
             self.bar.stop()
 
     def update(self, update: Update) -> None:
-        if update.notice:
+        if update.notice and update.notice not in self.noticed:
+            self.noticed.add(update.notice)
             say(update.notice)
         if update.state == "unfinished":
             self.partial[update.trial] = update.progress

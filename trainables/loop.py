@@ -7,7 +7,9 @@ from itertools import accumulate
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
+from trainables.compiling import CannotCompile, Loss, Program, Tensors, is_compiled
 from trainables.data.splits import Data
 from trainables.method import Batch, Method
 from trainables.randomness import stream, stream_seed
@@ -21,8 +23,9 @@ class Loop:
     """Trains `method` one step at a time. Batch order and noise are functions of the seed and the step."""
 
     batches: Tensor
+    program: Program | None
 
-    def __init__(self, method: Method, data: Data, seed: int, precision: str) -> None:
+    def __init__(self, method: Method, data: Data, seed: int, precision: str, compiling: str = "auto") -> None:
         self.device = data.device
         self.method = method.to(self.device)
         self.method.prepare(data)
@@ -33,6 +36,8 @@ class Loop:
         lengths = (epochs * self._steps_per_epoch(phase) for phase, epochs in enumerate(phases))
         self.phase_starts = list(accumulate(lengths, initial=0))
         self.total_steps = self.phase_starts[-1]
+        self.compiled = is_compiled(compiling, method, self.total_steps, self.device)
+        self.notice: str | None = None
         # The device's own generator, so that a user's dropout repeats too.
         on_gpu = self.device.type == "cuda"
         self.generator = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
@@ -43,6 +48,9 @@ class Loop:
         self.seconds = 0.0
         self.loss_limit = math.inf
         self.epoch_sums: dict[str, float] = {}
+        self.unread: list[tuple[tuple[str, ...], Tensor]] = []
+        """The names and values of the latest steps' terms."""
+        self.reads_each_step = not on_gpu  # A GPU would idle while its host waited for a value.
         self._enter_phase_of(0)
 
     def step(self) -> dict[str, float] | None:
@@ -50,13 +58,36 @@ class Loop:
         began = time.perf_counter()
         self.follow_schedule()
         batch = self.draw_batch()
-        with self.autocast():
-            terms = self.method.loss(batch)
-        self.record({name: term.item() for name, term in terms.items()})
         self.optimizer.zero_grad()
-        terms["loss"].backward()
+        if self.compiled and not self.program:
+            self.weights: Tensors = dict(self.method.named_parameters())
+            self.buffers = dict(self.method.named_buffers())
+            self.program = self.compile(self.loss, self.weights, self.buffers, batch)
+        if self.program:
+            terms, gradients = self.program(self.weights, self.buffers, batch)
+            for name, gradient in gradients.items():
+                self.weights[name].grad = gradient
+        else:
+            with self.autocast():
+                terms = self.method.loss(batch)
+            terms["loss"].backward()
         self.optimizer.step()
+        with torch.no_grad():
+            self.record(tuple(terms), torch.hstack(list(terms.values())))
         return self.end_step(time.perf_counter() - began)
+
+    def loss(self, parameters: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
+        """The method's, with these tensors in place of its own."""
+        with self.autocast():
+            return functional_call(self.method, (parameters, buffers), batch)
+
+    def compile(self, loss: Loss, *groups: Tensors) -> Program | None:
+        try:
+            return Program(loss, self.method, self.precision, *groups)
+        except CannotCompile as error:
+            self.compiled = False
+            self.notice = f"Training goes on without compiled steps, which need a C++ compiler ({error})"
+            return None
 
     def draw_batch(self) -> Batch:
         self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
@@ -80,6 +111,7 @@ class Loop:
 
     def state(self) -> tuple[dict[str, Tensor], dict]:
         """All that `restore` needs: tensors, and values that fit JSON."""
+        self._read_terms(self.steps)
         tensors = {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
@@ -116,6 +148,7 @@ class Loop:
         self.optimizer = self.method.optimizer()
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batches = self._shuffle()
+        self.program = None
 
     def follow_schedule(self) -> None:
         if self.steps in self.phase_starts:
@@ -134,10 +167,20 @@ class Loop:
         order = torch.randperm(size, generator=stream("cpu", self.seed, "order", self.epoch))
         return order.repeat(2)[: steps * min(self.method.config.batch_size, size)].view(steps, -1).to(self.device)
 
-    def record(self, terms: dict[str, float]) -> None:
-        if not -math.inf < terms["loss"] < self.loss_limit:
-            raise FloatingPointError(f"the loss reached {terms['loss']:.3g} at step {self.steps + 1}")
-        if self.loss_limit == math.inf:
-            self.loss_limit = BLOW_UP * max(1.0, abs(terms["loss"]))
-        for name, value in terms.items():
-            self.epoch_sums[name] = self.epoch_sums.get(name, 0.0) + value
+    def record(self, names: tuple[str, ...], values: Tensor) -> None:
+        """Note this step's terms. Raises `FloatingPointError` on divergence, by the end of the epoch at the latest."""
+        self.unread.append((names, values))
+        if self.reads_each_step or self._position == len(self.batches) - 1:
+            self._read_terms(self.steps + 1)
+
+    def _read_terms(self, last_step: int) -> None:
+        unread, self.unread = self.unread, []
+        numbers = iter(torch.cat([values for _, values in unread]).tolist() if unread else [])
+        for step, (names, _) in enumerate(unread, last_step - len(unread) + 1):
+            terms = {name: next(numbers) for name in names}
+            if not -math.inf < terms["loss"] < self.loss_limit:
+                raise FloatingPointError(f"the loss reached {terms['loss']:.3g} at step {step}")
+            if self.loss_limit == math.inf:
+                self.loss_limit = BLOW_UP * max(1.0, abs(terms["loss"]))
+            for name, value in terms.items():
+                self.epoch_sums[name] = self.epoch_sums.get(name, 0.0) + value

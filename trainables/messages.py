@@ -21,6 +21,8 @@ class Assignment:
     """Under `elbo` no attack is run."""
     prunable: bool = False
     """Whether to report the objective at rungs on the way, where the driver may end the trial."""
+    compiling: str = "auto"
+    """When steps are compiled: `always`, `never`, or `auto`, where that pays back within the trial."""
 
 
 def now_ms() -> int:

@@ -53,6 +53,11 @@ class Method(nn.Module):
         return cls.__module__.startswith("trainables.")
 
     @classmethod
+    def is_traceable(cls) -> bool:
+        """Whether the loss can be stacked and compiled. A user's own may read any value as a number."""
+        return bool(cls.stackable) and cls.is_built_in()
+
+    @classmethod
     def parameters_by_name(cls) -> dict[str, Any]:
         """The dataclass field of each hyperparameter."""
         return {parameter.name: parameter for parameter in fields(cls.Config)}

@@ -3,13 +3,50 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from inspect import unwrap
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import SGD, Adam, Optimizer
+from torch.optim import SGD, Optimizer
 
 MOMENTUM = 0.9
 TRUST = 0.001
+
+
+class Lean(Optimizer):
+    """Without the wrappers that hide these from `torch.compile`: their first call takes a second to import it."""
+
+    add_param_group = unwrap(Optimizer.add_param_group)
+    state_dict = unwrap(Optimizer.state_dict)
+    load_state_dict = unwrap(Optimizer.load_state_dict)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                weight.grad = None
+
+
+class LBFGS(Lean, torch.optim.LBFGS):
+    pass
+
+
+class Adam(Lean, torch.optim.Adam):
+    """torch's fused Adam, without checks that take nearly as long as a small network's update."""
+
+    def __init__(self, parameters: Iterable[Any], **options: Any) -> None:
+        super().__init__(parameters, fused=True, **options)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            tensors: list[Any] = [[] for _ in range(6)]
+            weights, *_, steps = tensors
+            self._init_group(group, *tensors)
+            if weights:
+                options = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+                torch._foreach_add_(steps, 1)
+                torch._fused_adam_(*tensors, beta1=group["betas"][0], beta2=group["betas"][1], **options)
 
 
 class LARS(SGD):
@@ -31,7 +68,7 @@ class LARS(SGD):
 OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
     "sgd": partial(SGD, momentum=MOMENTUM, foreach=True),
     "lars": LARS,
-    "adam": partial(Adam, fused=True),
+    "adam": Adam,
 }
 
 

@@ -19,8 +19,8 @@ COPIES = 12
 
 
 def pack_key(method: type[Method], params: Params) -> object | None:
-    """Equal for trials that can share a stack. None for a user's method, which may read any parameter as a number."""
-    if not (method.stackable and method.is_built_in()):
+    """Equal for trials that can share a stack, and None for those that share none."""
+    if not method.is_traceable():
         return None
     return method.name, tuple(sorted((key, value) for key, value in params.items() if key not in method.stackable))
 

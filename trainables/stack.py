@@ -6,10 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import nn
-from torch.func import functional_call, stack_module_state, vmap
-from torch.optim import Adam
+from torch.func import stack_module_state, vmap
 
+from trainables.compiling import Program, Tensors, differentiate
 from trainables.loop import Loop
+from trainables.method import Batch
+from trainables.optimizers import Adam
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 Means = dict[str, float] | None
@@ -25,7 +27,7 @@ class Stack:
         self.parameters, self.buffers = stack_module_state([loop.method for loop in loops])
         # Adam takes one rate. So it steps from zero at a rate of 1, and each member scales that by its own.
         self.moves = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
-        self.optimizer = Adam(self.moves.values(), lr=1, betas=self.method.betas, fused=True)
+        self.optimizer = Adam(self.moves.values(), lr=1, betas=self.method.betas)
         self.own = [dict(loop.method.named_parameters()) for loop in loops]
         self.rates = {}
         for name, move in self.moves.items():
@@ -36,6 +38,7 @@ class Stack:
                 moments = {key: torch.stack([state[key] for state in states if state]) for key in MOMENTS}
                 self.optimizer.state[move] = moments | {"step": states[0]["step"].clone()}
         self.started = False
+        self.program: Program | None = None
 
     @property
     def ended(self) -> bool:
@@ -49,13 +52,12 @@ class Stack:
         # Members with one seed see the same images and noise.
         drawn = {seed: loop.draw_batch() for seed, loop in {loop.seed: loop for loop in self.loops}.items()}
         batch = {key: torch.stack([drawn[loop.seed][key] for loop in self.loops]) for key in drawn[first.seed]}
-        with first.autocast(), _norms_in_full_precision(self.method):
-            terms = vmap(lambda *parts: functional_call(self.method, parts[:2], parts[2]))(
-                self.parameters, self.buffers, batch
-            )
-        gradients = torch.autograd.grad(terms["loss"].sum(), list(self.parameters.values()), allow_unused=True)
-        for move, gradient in zip(self.moves.values(), gradients, strict=True):
-            move.grad = gradient if gradient is None else gradient.contiguous()
+        inputs = self.parameters, self.buffers, batch
+        if first.compiled and not self.program:
+            self.program = first.compile(self._loss, *inputs)
+        terms, gradients = self.program(*inputs) if self.program else differentiate(self._loss, *inputs)
+        for name, gradient in gradients.items():
+            self.moves[name].grad = gradient
         self.optimizer.step()
         with torch.no_grad():
             moves = list(self.moves.values())
@@ -64,16 +66,20 @@ class Stack:
         if not self.started:
             self._share_memory()
 
-        values = torch.stack(list(terms.values()), 1).tolist()
+        values = torch.stack(list(terms.values()), 1)
         results: list[Means | FloatingPointError] = []
         seconds = (time.perf_counter() - began) / len(self.loops)
         for loop, row in zip(self.loops, values, strict=True):
             try:
-                loop.record(dict(zip(terms, row, strict=True)))
+                loop.record(tuple(terms), row)
                 results.append(loop.end_step(seconds))
             except FloatingPointError as error:
                 results.append(error)
         return results
+
+    def _loss(self, parameters: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
+        with _norms_in_full_precision(self.method):
+            return vmap(self.loops[0].loss)(parameters, buffers, batch)
 
     def _share_memory(self) -> None:
         self.started = True

@@ -48,7 +48,7 @@ class Trial:
         # Built on first use, inside `advance`, so that a method which cannot be built fails as a trial.
         seed = self.assignment.seed
         method = self.method_class.create(self.assignment.params, self.data.shape, seed)
-        loop = Loop(method, self.data, seed, self.precision)
+        loop = Loop(method, self.data, seed, self.precision, self.assignment.compiling)
         saved = None
         with suppress(ValueError, SafetensorError):  # from a damaged state, the trial starts again and ends the same
             saved = checkpoint.from_bytes(self.resume) if self.resume else None
@@ -88,6 +88,7 @@ class Trial:
 
     def close(self, update: Update, save: bool) -> None:
         update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
+        update.notice, self.loop.notice = update.notice or self.loop.notice, None
         if save and update.state == "unfinished":
             tensors, values = self.loop.state()
             update.checkpoint = checkpoint.to_bytes(tensors, values | {"best_score": self.best_score})

@@ -37,8 +37,6 @@ class PackTrainable(tune.Trainable):
         init: bytes | None,
         software: dict[str, str],
     ) -> None:
-        with collector_paused():
-            import torch._dynamo  # noqa: F401  (the first optimiser would import it, more slowly)
         tune_worker()
         self.methods, self.init = methods, init
         self.mismatches = [

@@ -40,7 +40,7 @@ def pgd(
 
     Only the input's gradient is computed, and no value is read back, so this stacks and needs no host sync.
     """
-    box, stride = Box.around(x, eps), torch.as_tensor(reach * eps / steps, dtype=x.dtype, device=x.device)
+    box, stride = Box.around(x, eps), x.new_ones(()) * (reach * eps / steps)
     adversarial = (x + eps * start).clamp(*box) if clip_start else x + eps * start
     for _ in range(steps):
         adversarial = box.step(adversarial, input_gradient(objective, adversarial), stride)

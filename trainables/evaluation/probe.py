@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trainables.method import Method
+from trainables.optimizers import LBFGS
 
 L2_PENALTY = 1e-4
 MAX_ITERATIONS = 100
@@ -55,7 +56,7 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, T
     whitened = (centred @ whiten).mT.contiguous()
     weight = features.new_zeros(*members, classes, d, requires_grad=True)
     bias = features.new_zeros(*members, classes, 1, requires_grad=True)
-    solver = torch.optim.LBFGS(
+    solver = LBFGS(
         [weight, bias], max_iter=MAX_ITERATIONS, history_size=10, tolerance_change=1e-7, line_search_fn="strong_wolfe"
     )
 
