@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from search_spaces.catalogue import find_sweep, questions
 from study.cli import Unreachable, run_command, say, store_option
 from study.store import CLUSTER_VARIABLE, Store
+from study.tracking import Tracker
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
@@ -97,6 +98,7 @@ def launch(
             if as_json:
                 print(json.dumps(dict.fromkeys(["study", "results", "report", "tracking_uri", "best"])))
             raise
+    tracker = None if dry_run else click.get_current_context().with_resource(Tracker())
     with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
         # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
@@ -119,11 +121,11 @@ def launch(
         gpus=gpus,
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )
-    if dry_run:
+    if tracker is None:
         text, sizes = rehearse(plan, store)
         print(json.dumps(sizes) if as_json else text)
         return 0
-    answer, exit_status = run_study(plan, store)
+    answer, exit_status = run_study(plan, store, tracker)
     if as_json:
         say(answer.as_text())
     print(json.dumps(answer.as_json()) if as_json else answer.as_text())

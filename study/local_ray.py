@@ -17,6 +17,7 @@ from study.store import MLFLOW_ENVIRONMENT
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
     "RAY_AUTH_MODE": "token",
+    "RAY_enable_metrics_collection": "0",
 }
 QUIET = MLFLOW_ENVIRONMENT | {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -30,6 +31,7 @@ WORKER_ENVIRONMENT = {
     # Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the kernel gives them on request
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a worker that was given no GPU would see them all
 }
 

@@ -20,6 +20,7 @@ from trainables.startup import collector_paused
 
 with collector_paused():
     from mlflow.entities import Metric, Param, Run, RunTag
+    from mlflow.store.tracking import sqlalchemy_store  # noqa: F401  (else imported later, and more slowly)
 
     from study.experiment import connect, find_experiment, legal
     from study.registry import register
@@ -135,18 +136,20 @@ class Mirror:
         self.sent[record.trial] = wanted
 
 
-def _listen(summaries: SimpleQueue[dict[str, Any]]) -> None:
+def _listen(messages: SimpleQueue[dict[str, Any]]) -> None:
     for line in sys.stdin:
-        summaries.put(json.loads(line))
+        messages.put(json.loads(line))
     os._exit(1)  # the launcher is gone
 
 
-def main(root: str, name: str) -> int:
+def main() -> int:
+    """The launcher's first message names the study, and its second is the summary."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # sent to every process of a job, whose runs are still to be closed
-    summaries: SimpleQueue[dict[str, Any]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(summaries,), daemon=True).start()
-    store = Store(Path(root))
-    ledger = Ledger(store.folder(name))
+    messages: SimpleQueue[dict[str, Any]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(messages,), daemon=True).start()
+    where = messages.get()
+    store = Store(Path(where["store"]))
+    ledger = Ledger(store.folder(where["study"]))
     mirror, summary, tries_left = None, None, LAST_TRIES
     while tries_left:
         try:
@@ -160,13 +163,13 @@ def main(root: str, name: str) -> int:
             mirror = None  # A failed call may still have taken effect, so look again.
             tries_left -= summary is not None
         try:
-            summary = summaries.get(timeout=1 if summary else POLL_SECONDS)
+            summary = messages.get(timeout=1 if summary else POLL_SECONDS)
         except Empty:
             continue
     return 1
 
 
 if __name__ == "__main__":
-    status = main(*sys.argv[1:])
+    status = main()
     sys.stderr.flush()
     os._exit(status)  # an ordinary exit would wait for the thread that holds standard input

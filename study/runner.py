@@ -40,7 +40,7 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     return outline(schedule, hardware, disk), sizes(schedule) | {"disk_bytes": disk}
 
 
-def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
+def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
     store.require_writable()
     ledger, interrupt = Ledger(store.folder(plan.name)), Interrupt()
@@ -54,7 +54,8 @@ def run_study(plan: Plan, store: Store) -> tuple[Answer, int]:
         except OSError as error:
             raise unwritable(ledger.folder, error) from error
 
-        with Tracker(store, ledger, interrupt) as tracker:
+        with tracker:  # It must end before another launch can take the ledger.
+            tracker.follow(store, ledger, interrupt)
             _work(schedule, workers, interrupt)
             try:
                 answer = publish(store, ledger, tracker.finish)

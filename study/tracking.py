@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
@@ -13,12 +15,12 @@ from typing import TYPE_CHECKING, Self
 
 from study.cli import say
 from study.interrupt import Interrupt
-from study.ledger import Ledger
 from study.store import MLFLOW_ENVIRONMENT, Store
 from trainables.files import write_atomically
 
 if TYPE_CHECKING:
     from study.analysis.verdict import Verdict
+    from study.ledger import Ledger
 
 DRAIN_SECONDS = 60.0
 DRAIN_SECONDS_PER_TRIAL = 1.0
@@ -55,28 +57,40 @@ class MirrorIndex:
 
 
 class Tracker:
-    """Starts `study.mirror`, which lives only as long as its standard input stays open."""
+    """Starts `study.mirror`, which lives only as long as its standard input stays open.
 
-    def __init__(self, store: Store, ledger: Ledger, interrupt: Interrupt) -> None:
-        self.ledger, self.interrupt = ledger, interrupt
-        self.log = ledger.folder / "mlflow.log"
-        with self.log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "study.mirror", str(store.root), ledger.folder.name],
-                env=IMPATIENT | dict(os.environ) | MLFLOW_ENVIRONMENT,
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                bufsize=0,
-                start_new_session=True,  # Ctrl-C is for the launcher, which still has runs to close
-            )
+    It takes seconds to import MLflow, so a launch starts it first of all, on a core that would be idle.
+    """
+
+    def __init__(self) -> None:
+        self.output = tempfile.TemporaryFile()  # noqa: SIM115  (closed on exit)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "study.mirror"],
+            env=IMPATIENT | dict(os.environ) | MLFLOW_ENVIRONMENT,
+            stdin=subprocess.PIPE,
+            stdout=self.output,
+            stderr=self.output,
+            bufsize=0,
+            start_new_session=True,  # Ctrl-C is for the launcher, which still has runs to close
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.output.close()
+
+    def follow(self, store: Store, ledger: "Ledger", interrupt: Interrupt) -> None:
+        """Until now the mirror has touched no file."""
+        self.ledger, self.interrupt = ledger, interrupt
+        self._send({"store": str(store.root), "study": ledger.folder.name})
+
+    def _send(self, message: Mapping[str, object]) -> None:
+        assert self.process.stdin
+        with suppress(BrokenPipeError):
+            self.process.stdin.write(json.dumps(message).encode() + b"\n")
 
     def finish(self, verdict: "Verdict") -> None:
         """Send the summary and wait, within a limit, for MLflow to catch up."""
@@ -84,12 +98,13 @@ class Tracker:
         metrics = {f"best/{key}": score for key, score in verdict.scores.items()} | margins
         summary = {"findings": verdict.findings, "doubts": verdict.doubts, "metrics": metrics}
         summary["scale"] = self.ledger.study["definition"]["scale"]
-        assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.write(json.dumps(summary).encode() + b"\n")
+        self._send(summary)
 
         deadline = time.monotonic() + DRAIN_SECONDS + DRAIN_SECONDS_PER_TRIAL * len(self.ledger.records)
         while self.process.poll() is None and time.monotonic() < deadline and not self.interrupt.overdue:
             time.sleep(0.02)
+        log = self.ledger.folder / "mlflow.log"
+        self.output.seek(0)
+        log.write_bytes(self.output.read())
         if self.process.poll() != 0:
-            say(f"MLflow is behind (see {self.log}). No result is lost: launch again to fill the gap.")
+            say(f"MLflow is behind (see {log}). No result is lost: launch again to fill the gap.")

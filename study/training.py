@@ -29,6 +29,8 @@ def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: P
         warnings.catch_warnings(action="ignore"),
         # To count callbacks for its usage report, Tune would spend a second importing MLflow and its like.
         patch("ray.air._internal.usage.tag_callbacks"),
+        # With any variable of its own, an actor cannot take one of the workers that Ray has started in advance.
+        patch.dict("ray.tune.execution.class_cache.DEFAULT_ENV_VARS", clear=True),
     ):
         searcher = PackSearcher(schedule, workers, progress, interrupt)
         tune.Tuner(
