@@ -53,7 +53,7 @@ SEED_COUNT = click.IntRange(1, 10_000)
     "--compile",
     type=click.Choice(["auto", "always", "never"], case_sensitive=False),
     default="auto",
-    help="Compile the VAE family's steps. auto does so for long trials on CPUs.",
+    help="Compile the VAE family's steps. auto does so on CPUs, where it pays back.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")

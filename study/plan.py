@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,11 +16,18 @@ from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, points, varied
+from trainables.compiling import changes_no_program
 from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
 from trainables.hardware import gpu_share
 from trainables.method import Method, user_modules
+
+COMPILE_SHARED, COMPILE_ALONE = 500, 10_000
+"""The steps from which a trial is compiled, where trials share their program and where each may need its own.
+
+Building one takes as long as it saves in about 10,000 steps.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +78,16 @@ class Plan:
         space = self.axis | self.nuisance | self.fitted
         found = (self.configuration(point, arm) for point in points(space, 64) for arm in (None, *self.baselines))
         return max(gpu_share(configuration.params) for configuration in found)
+
+    def compile_from(self, on_gpu: bool) -> float:
+        """Compiled steps round differently, so this depends neither on the cache nor on what a relaunch can change."""
+        if self.compiling != "auto" or on_gpu:
+            return 0 if self.compiling == "always" else math.inf
+        varying = (self.axis | self.nuisance | self.fitted).keys()
+        reshaping = (
+            method.parameters_by_name().keys() - changes_no_program(method) for method in self.methods.values()
+        )
+        return COMPILE_ALONE if any(varying & keys for keys in reshaping) else COMPILE_SHARED
 
     @property
     def limits(self) -> dict[str, tuple[float, float]]:

@@ -137,7 +137,7 @@ class PackSearcher(Searcher):
             score_test=slot.stage == "confirm",
             objective=self.schedule.plan.sweep.objective,
             prunable=self.pruner is not None and (slot.round, slot.seed) == (0, 0),
-            compiling=self.schedule.plan.compiling,
+            compile_from=self.schedule.plan.compile_from(on_gpu=bool(self.workers.gpus)),
         )
         return assignment, resume.read_bytes() if resume.exists() else None
 

@@ -18,6 +18,7 @@ def own_environment(tmp_path_factory):
         for name in ("STUDY_STORE", "STUDY_SCALE", "MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
             patch.delenv(name, raising=False)
         patch.setenv("STUDY_DATA", str(tmp_path_factory.mktemp("data")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         yield
 

@@ -1,12 +1,12 @@
 """A loss and its gradients as one compiled program, which is kept on disk for later launches."""
 
-import io
 import json
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock
@@ -15,10 +15,16 @@ from torch import Tensor
 
 from trainables.files import write_atomically
 from trainables.method import Batch, Method
+from trainables.startup import collector_paused
 from trainables.versions import code_version
 
-PAYS_BACK = 20_000
-"""Steps in a trial. Compiling takes about 25 s on a core, and saves a small network over 1 ms a step."""
+OPTIONS = {
+    "aot_inductor.embed_kernel_binary": True,
+    # These halve the time to build, and leave the step as fast.
+    "cpp.vec_isa_ok": True,
+    "aot_inductor.precompile_headers": False,
+    "aot_inductor.compile_wrapper_opt_level": "O0",
+}
 
 Tensors = dict[str, Tensor]
 Loss = Callable[[Tensors, Tensors, Batch], Tensors]
@@ -32,10 +38,8 @@ class CannotCompile(Exception):
     pass
 
 
-def is_compiled(wish: str, method: Method, steps: int, device: torch.device) -> bool:
-    """Compiled steps round differently, so this looks at nothing but the trial: not at what is cached."""
-    pays_back = device.type == "cpu" and steps >= PAYS_BACK
-    return method.is_traceable() and (wish == "always" or (wish == "auto" and pays_back))
+def changes_no_program(method: type[Method]) -> set[str]:
+    return {*method.stackable, *method.outside_loss}
 
 
 def differentiate(loss: Loss, parameters: Tensors, buffers: Tensors, batch: Batch) -> tuple[Tensors, Tensors]:
@@ -52,7 +56,7 @@ class Program:
 
     def __init__(self, loss: Loss, method: Method, precision: str, *groups: Tensors) -> None:
         tensors = _flat(groups)
-        file = user_cache_path("robust-study") / "compiled" / f"{_key(method, precision, tensors)}.pt2"
+        file = user_cache_path("robust-study") / "compiled" / f"{_key(method, precision, tensors)}.so"
         if file in FAILED:
             raise CannotCompile(FAILED[file])
         try:
@@ -60,17 +64,16 @@ class Program:
             with FileLock(file.with_suffix(".lock")):
                 if not file.exists():
                     _build(loss, groups, file)
-            # The public loader would take seconds to import the compiler.
-            self.package = torch._C._aoti.AOTIModelPackageLoader(str(file), "model", True, 1, tensors[0].get_device())
+            self.terms, self.weights = json.loads(file.with_suffix(".names").read_bytes())
+            self.runner = _load(file, tensors[0].device)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
             FAILED[file] = f"{file}: {error!r:.300}"
             raise CannotCompile(FAILED[file]) from error
-        self.terms, self.weights = json.loads(self.package.get_metadata()["outputs"])
 
     def __call__(self, *groups: Tensors) -> tuple[Tensors, Tensors]:
-        outputs = iter(self.package.run(_flat(groups)))
+        outputs = iter(self.runner.run(_flat(groups)))
         return {name: next(outputs) for name in self.terms}, {name: next(outputs) for name in self.weights}
 
 
@@ -79,12 +82,13 @@ def _flat(groups: tuple[Tensors, ...]) -> list[Tensor]:
 
 
 def _key(method: Method, precision: str, tensors: list[Tensor]) -> str:
-    """Of all that decides the program. Losses read none of the loop's settings, and `stackable` ones from buffers."""
-    idle = {*method.stackable, *(parameter.name for parameter in fields(Method.Config))}
+    """Of all that decides the program."""
+    idle = changes_no_program(type(method))
     settings = {name: value for name, value in asdict(method.config).items() if name not in idle}
     layouts = [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
     build = code_version(), torch.__version__, torch.get_num_threads(), _processors(tensors[0].device)
-    return sha256(repr((method.name, method.phase, settings, precision, layouts, build)).encode()).hexdigest()[:24]
+    described = method.name, method.shape, method.phase, settings, precision, layouts, build
+    return sha256(repr(described).encode()).hexdigest()[:24]
 
 
 @cache
@@ -95,8 +99,9 @@ def _processors(device: torch.device) -> tuple[object, ...]:
 
 
 def _build(loss: Loss, groups: tuple[Tensors, ...], file: Path) -> None:
-    from torch._inductor import aoti_compile_and_package
-    from torch.fx.experimental.proxy_tensor import make_fx
+    with collector_paused():
+        from torch._inductor import aot_compile, compile_fx  # noqa: F401  (the bulk of the compiler)
+        from torch.fx.experimental.proxy_tensor import make_fx
 
     outputs: list[list[str]] = []
 
@@ -108,10 +113,19 @@ def _build(loss: Loss, groups: tuple[Tensors, ...], file: Path) -> None:
 
     # Copies, because tracing runs the step, which moves batch norm's statistics.
     examples = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in _flat(groups)]
-    graph = make_fx(step)(*examples)
-    package = io.BytesIO()
+    graph, plain = make_fx(step)(*examples), tuple(tensor.detach() for tensor in examples)
     with torch.no_grad():
-        exported = torch.export.export(graph, tuple(tensor.detach() for tensor in examples))
-        options = {"aot_inductor.metadata": {"outputs": json.dumps(outputs)}}
-        aoti_compile_and_package(exported, package_path=package, inductor_configs=options)
-    write_atomically(file, package.getvalue())
+        library = aot_compile(
+            torch.export.export(graph, plain).module(check_guards=False), plain, options=dict(OPTIONS)
+        )
+    write_atomically(file.with_suffix(".names"), json.dumps(outputs).encode())
+    # The first lists any operators that the library calls through torch's dispatcher.
+    for part in filter(Path.exists, (Path(str(library)).with_suffix(suffix) for suffix in (".json", ".so"))):
+        write_atomically(file.with_suffix(part.suffix), part.read_bytes())
+
+
+def _load(file: Path, device: torch.device) -> Any:
+    """torch's public loader would take seconds to import the compiler, and leave a folder behind a killed worker."""
+    if device.type == "cuda":
+        return torch._C._aoti.AOTIModelContainerRunnerCuda(str(file), 1, str(device))
+    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(file), 1)

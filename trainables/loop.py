@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from trainables.compiling import CannotCompile, Loss, Program, Tensors, is_compiled
+from trainables.compiling import CannotCompile, Loss, Program, Tensors
 from trainables.data.splits import Data
 from trainables.method import Batch, Method
 from trainables.randomness import stream, stream_seed
@@ -25,7 +25,7 @@ class Loop:
     batches: Tensor
     program: Program | None
 
-    def __init__(self, method: Method, data: Data, seed: int, precision: str, compiling: str = "auto") -> None:
+    def __init__(self, method: Method, data: Data, seed: int, precision: str, compile_from: float = math.inf) -> None:
         self.device = data.device
         self.method = method.to(self.device)
         self.method.prepare(data)
@@ -36,7 +36,7 @@ class Loop:
         lengths = (epochs * self._steps_per_epoch(phase) for phase, epochs in enumerate(phases))
         self.phase_starts = list(accumulate(lengths, initial=0))
         self.total_steps = self.phase_starts[-1]
-        self.compiled = is_compiled(compiling, method, self.total_steps, self.device)
+        self.compiled = method.is_traceable() and self.total_steps >= compile_from
         self.notice: str | None = None
         # The device's own generator, so that a user's dropout repeats too.
         on_gpu = self.device.type == "cuda"

@@ -1,5 +1,6 @@
 """What the driver and a worker say to each other about a trial."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -21,8 +22,8 @@ class Assignment:
     """Under `elbo` no attack is run."""
     prunable: bool = False
     """Whether to report the objective at rungs on the way, where the driver may end the trial."""
-    compiling: str = "auto"
-    """When steps are compiled: `always`, `never`, or `auto`, where that pays back within the trial."""
+    compile_from: float = math.inf
+    """A trial of this many steps is compiled, if its method can be."""
 
 
 def now_ms() -> int:

@@ -30,6 +30,8 @@ class Method(nn.Module):
     Config: ClassVar[Any] = config.Config
     stackable: ClassVar[tuple[str, ...]] = ()
     """Parameters in which the members of a stack may differ: rates, and those that the loss reads from buffers."""
+    outside_loss: ClassVar[tuple[str, ...]] = ()
+    """Parameters that the loss does not read. Trials that differ only in these or `stackable` share compiled steps."""
     betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
 
     def __init_subclass__(cls, abstract: bool = False) -> None:

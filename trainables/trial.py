@@ -48,7 +48,7 @@ class Trial:
         # Built on first use, inside `advance`, so that a method which cannot be built fails as a trial.
         seed = self.assignment.seed
         method = self.method_class.create(self.assignment.params, self.data.shape, seed)
-        loop = Loop(method, self.data, seed, self.precision, self.assignment.compiling)
+        loop = Loop(method, self.data, seed, self.precision, self.assignment.compile_from)
         saved = None
         with suppress(ValueError, SafetensorError):  # from a damaged state, the trial starts again and ends the same
             saved = checkpoint.from_bytes(self.resume) if self.resume else None

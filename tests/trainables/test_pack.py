@@ -1,5 +1,7 @@
 """A member of a pack is its solo run. Needs torch alone, and uses a GPU too where there is one."""
 
+import math
+
 import pytest
 import torch
 
@@ -22,12 +24,14 @@ CASES = {name: (name, {}) for name in ("vae", "avae", "se", "se_avae", "avae_ss"
 }
 
 
-def trials(data, case="avae", members=MEMBERS, resume=None, precision="fp32"):
+def trials(data, case="avae", members=MEMBERS, resume=None, precision="fp32", compile_from=math.inf):
     name, changes = CASES[case]
     made = []
     for n, (seed, own) in enumerate(members):
         params = {key: v for key, v in (SMALL | changes | own).items() if key in METHODS[name].parameters_by_name()}
-        assignment = Assignment(trial=n, method=name, params=params, seed=seed, score_test=True)
+        assignment = Assignment(
+            trial=n, method=name, params=params, seed=seed, score_test=True, compile_from=compile_from
+        )
         made.append(Trial(assignment, METHODS, data, resume[n] if resume else None))
         made[-1].precision = precision
     return made

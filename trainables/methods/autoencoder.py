@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
@@ -36,6 +36,10 @@ class Autoencoder(Method, abstract=True):
         """Rounds of encoding and decoding after which drift is measured."""
 
     stackable = ("lr", "sigma2_lr", "sigma2", "rho", "train_eps")
+    outside_loss = (
+        *(parameter.name for parameter in fields(Method.Config) if parameter.name != "batch_size"),
+        *("kl_warmup", "drift_steps", "post_epochs", "init"),
+    )
     initial_sigma2: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:
