@@ -1,8 +1,9 @@
 """Each method's training step against a plain PyTorch version of it, on one core, at two sizes.
 
-The two take turns in short bursts, and the ratio is the median over those turns.
+Ours runs eagerly and compiled. The three take turns in short bursts, and a ratio is the median over those turns.
 """
 
+import math
 import time
 from collections.abc import Callable
 from statistics import median
@@ -40,17 +41,21 @@ def milliseconds(step: Callable[[], object]) -> float:
 def main() -> None:
     tune_worker()
     precision = training_precision(torch.device("cpu"))
-    print(f"{'ours in ' + precision:<24}{'size':<7}{'ours ms':>8}{'plain ms':>10}{'ratio':>7}")
+    print(f"{'ours in ' + precision:<24}{'size':<7}{'plain ms':>9}{'eager':>15}{'compiled':>15}{'first step':>12}")
     for title, name, sizes, changes in CASES:
         for size, (data_name, recipe) in sizes.items():
             data, known = load_data(data_name, recipes.QUICK_SIZES), METHODS[name].parameters_by_name()
             params = recipe | changes | {"lr": 1e-3, "epochs": 10_000}
-            method = METHODS[name].create({key: params[key] for key in params if key in known}, data.shape, 0)
-            ours = Loop(method, data, 0, precision).step
-            plain = linear_step(method.config, data) if name == "linear_vae" else deep_step(name, method.config, data)
-            turns = [(milliseconds(ours), milliseconds(plain)) for _ in range(TURNS + 1)][1:]  # the first warms up
-            mine, theirs = map(median, zip(*turns, strict=True))
-            print(f"{title:<24}{size:<7}{mine:8.2f}{theirs:10.2f}{median(b / a for a, b in turns):7.1f}", flush=True)
+            params = {key: params[key] for key in params if key in known}
+            loops = [Loop(METHODS[name].create(params, data.shape, 0), data, 0, precision, n) for n in (math.inf, 0)]
+            config = loops[0].method.config
+            plain = linear_step(config, data) if name == "linear_vae" else deep_step(name, config, data)
+            steps = [plain, *(loop.step for loop in loops)]
+            first, *turns = ([milliseconds(step) for step in steps] for _ in range(TURNS + 1))
+            assert loops[1].program, loops[1].notice
+            ours = (f"{median(t[n] for t in turns):8.2f}{median(t[0] / t[n] for t in turns):6.1f}×" for n in (1, 2))
+            theirs = median(turn[0] for turn in turns)
+            print(f"{title:<24}{size:<7}{theirs:9.2f}{''.join(ours)}{first[2] / 1000:10.1f} s", flush=True)
 
 
 if __name__ == "__main__":

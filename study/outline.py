@@ -12,7 +12,7 @@ from study.space import grid_size, has_range, label, points, varied
 SHOWN_POINTS = 7
 
 
-def outline(schedule: Schedule, hardware: str, disk: int | None = None) -> str:
+def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str:
     plan = schedule.plan
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
     configurations = schedule.search_trials // schedule.seeds
@@ -33,8 +33,14 @@ def outline(schedule: Schedule, hardware: str, disk: int | None = None) -> str:
         "baselines": plan.definition["baselines"],
         "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
     }
-    if disk:
-        lines["disk"] = f"about {decimal(disk)} when finished"
+    if disk := estimates.get("disk_bytes"):
+        lines["disk"] = f"about {decimal(round(disk))} when finished"
+    for unit, key in (("core", "core_hours"), ("GPU", "gpu_hours")):
+        if hours := estimates.get(key):
+            amount, span = (hours, "hours") if hours >= 1 else (60 * hours, "minutes")
+            lines["time"] = (
+                f"about {float(f'{amount:.2g}'):,.12g} {unit}-{span} of uncompiled steps, from timing a few here"
+            )
     if plan.sweep.fit and plan.fitted:
         budget = f"{plan.trials * plan.fit_budget} configurations to another arm's {plan.trials}"
         lines["fitted"] = f"{label(varied(plan.fitted))} where {label(plan.sweep.fit.where)}, with {budget}"

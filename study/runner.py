@@ -14,7 +14,7 @@ from study.audit import Auditor, is_due
 from study.cli import say
 from study.cluster.nodes import cluster_address, find_workers
 from study.code import commit
-from study.disk import disk_bytes
+from study.estimates import disk_bytes, training_hours
 from study.export import export_model
 from study.interrupt import Interrupt
 from study.ledger import Ledger
@@ -35,9 +35,14 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     store.require_writable()
     ledger.require_definition(plan.definition)
     schedule, address = Schedule(plan, ledger), cluster_address()
-    hardware = f"the Ray cluster at {address}" if address else Workers([], plan.gpu_share, plan.gpus).describe()
-    disk = disk_bytes(schedule)
-    return outline(schedule, hardware, disk), sizes(schedule) | {"disk_bytes": disk}
+    estimates: dict[str, float | None] = {"disk_bytes": disk_bytes(schedule), "core_hours": None, "gpu_hours": None}
+    if address:
+        hardware = f"the Ray cluster at {address}"
+    else:
+        workers = Workers([], plan.gpu_share, plan.gpus)
+        hardware = workers.describe()
+        estimates["gpu_hours" if workers.gpus else "core_hours"] = training_hours(schedule, bool(workers.gpus))
+    return outline(schedule, hardware, **estimates), sizes(schedule) | estimates
 
 
 def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:

@@ -19,6 +19,7 @@ from study.space import Space, contains, grid_size, has_range, label, points, va
 from trainables.messages import Update
 from trainables.pack import pack_key
 
+MOST_PACKED = 64
 ROUND_SEEDS = 10_000
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
 
@@ -109,6 +110,10 @@ class Schedule:
         record = self.ledger.start(self.waiting.popleft())
         self.running.add(record.trial)
         return record
+
+    def pack_limit(self, on_gpu: bool) -> int:
+        """Pruning needs some trials to finish before others start."""
+        return self.plan.pack or (MOST_PACKED if on_gpu and not self.prunes else 1)
 
     def take_pack(self, most: int) -> list[Record]:
         """The next trial, and the first waiting ones that can share a stack with it."""

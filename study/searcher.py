@@ -23,8 +23,6 @@ from study.strikes import ATTEMPTS, Strikes
 from study.workers import Workers
 from trainables.messages import Assignment, Update, out_of_memory_advice
 
-MOST_PACKED = 64
-
 
 class PackSearcher(Searcher):
     """Hands Tune the schedule's trials, in packs, as workers are there to take them."""
@@ -61,9 +59,8 @@ class PackSearcher(Searcher):
         return None
 
     def _pack_size(self, free: int) -> int:
-        """An even share for each free worker. Pruning needs some trials to finish before others start."""
-        usual = MOST_PACKED if self.workers.gpus and not self.pruner else 1
-        return min(self.schedule.plan.pack or usual, math.ceil(self.schedule.startable / free))
+        """An even share for each free worker."""
+        return min(self.schedule.pack_limit(bool(self.workers.gpus)), math.ceil(self.schedule.startable / free))
 
     def should_pause(self, trial_id: str) -> bool:
         with self._halting_if_unwritable():

@@ -94,9 +94,12 @@ class Stack:
                     }
 
     def release(self) -> None:
-        """Give each member a step count of its own, so that it can go on alone or in another stack."""
-        for state in (state for loop in self.loops for state in loop.optimizer.state.values()):
-            state["step"] = state["step"].clone()
+        """Give each member a step count and buffers of its own, so that it can go on alone or in another stack."""
+        for loop in self.loops:
+            for state in loop.optimizer.state.values():
+                state["step"] = state["step"].clone()
+            for buffer in loop.method.buffers():  # A program on a GPU would update a copy of an unaligned view.
+                buffer.data = buffer.clone()
 
 
 @contextmanager

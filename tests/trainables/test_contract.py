@@ -1,10 +1,12 @@
 """What every built-in method must do. Needs torch alone, and uses a GPU too where there is one."""
 
+from contextlib import nullcontext
 from functools import cache
 from itertools import accumulate, pairwise
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import trainables
 from trainables.checkpoint import from_bytes
@@ -170,3 +172,46 @@ def test_images_streamed_from_the_host_train_as_resident_ones_do(name, digits, m
     ours, theirs = (trial(name, data).advance() for data in (streamed, resident))
     assert ours.state == "complete", ours.error
     assert ours.points[0].metrics == pytest.approx(theirs.points[0].metrics, rel=0.02)
+
+
+class HostValues(TorchDispatchMode):
+    """Notes each operator that on a GPU would wait for it: to read a value or a size, or to copy a tensor in."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator is torch.ops.aten.index.Tensor:
+            waits = any(index is not None and index.dtype == torch.bool for index in args[1])
+        elif operator is torch.ops.aten.lift_fresh.default:
+            waits = args[0].ndim > 0
+        else:
+            waits = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags)
+        self.found += [operator] if waits else []
+        return operator(*args, **(kwargs or {}))
+
+
+def test_nothing_inside_an_epoch_waits_for_the_device_and_the_result_is_the_same(name, digits):
+    run, watch, updates = trial(name, digits), HostValues(), []
+    run.loop.reads_each_step = False
+    while not updates or updates[-1].state == "unfinished":
+        with watch if run.loop.steps % 16 == 14 else nullcontext():
+            updates.append(run.advance(seconds=0))
+        assert len(run.loop.unread) == run.loop.steps % 16
+    assert not watch.found
+    with watch:
+        torch.ones(()).item()
+    assert watch.found
+    assert curve(*updates) == curve(unbroken(name, digits))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_sees_no_wait_inside_an_epoch(name, digits):
+    loop = trial(name, digits.to(torch.device("cuda", 0))).loop
+    loop.step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert loop.step() is None
+    finally:
+        torch.cuda.set_sync_debug_mode("default")

@@ -57,6 +57,16 @@ def test_a_nan_loss_ends_the_trial_at_that_step(digits):
     assert update.points[-1].metrics == {"val/clean_accuracy": 0, "val/robust_accuracy": 0}
 
 
+@pytest.mark.parametrize("save", [False, True])
+def test_divergence_that_is_read_late_names_the_same_step_and_saves_no_state(digits, save):
+    assignment = Assignment(trial=0, method="vae", params=SMALL | {"lr": 1e6}, seed=0)
+    at_once, late = (Trial(assignment, METHODS, digits) for _ in range(2))
+    late.loop.reads_each_step = False
+    assert [late.advance(0).state for _ in range(5)] == ["unfinished"] * 5
+    update = late.advance(0, save=True) if save else late.advance()
+    assert (update.state, update.error, update.checkpoint) == ("diverged", at_once.advance().error, None)
+
+
 @pytest.mark.parametrize("batch_norm", [False, True])
 @pytest.mark.parametrize("lr", [100, 1e6, 1e30])
 def test_a_huge_rate_diverges_at_once_even_where_the_loss_stays_finite(digits, lr, batch_norm):
