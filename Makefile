@@ -42,7 +42,7 @@ bench: $(INSTALLED)
 
 # With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
 gpu:
-	$(PYTHON) -m pytest tests/trainables/test_contract.py tests/trainables/test_pack.py -k "cuda or streamed"
+	$(PYTHON) -m pytest $(foreach name,contract pack compiling attacks,tests/trainables/test_$(name).py) -k "cuda or streamed"
 	PYTHONPATH=. $(PYTHON) benchmarks/gpu_speed.py
 	PYTHONPATH=. $(PYTHON) benchmarks/contrastive_speed.py
 

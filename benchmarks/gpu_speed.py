@@ -5,9 +5,11 @@ Only ours also fits probes and attacks them.
 """
 
 import argparse
+import math
 import subprocess
 import sys
 import time
+from functools import partial
 
 import torch
 from plain_steps import deep_step
@@ -28,10 +30,13 @@ def made_up_data(images: int) -> Data:
     return Data("made up", split, split[: images // 5], split[:1], {"class": 10}).to(best_device())
 
 
-def ours(options: argparse.Namespace) -> None:
+def ours(options: argparse.Namespace, compile_from: float = math.inf) -> None:
     data, shared = made_up_data(options.images), PAPER | {"epochs": options.epochs}
     wanted = [(shared | {"rho": RHOS[n % len(RHOS)]}, n % 3) for n in range(options.pack)]
-    assignments = [Assignment(trial=n, method="avae", params=p, seed=seed) for n, (p, seed) in enumerate(wanted)]
+    assignments = [
+        Assignment(trial=n, method="avae", params=p, seed=seed, compile_from=compile_from)
+        for n, (p, seed) in enumerate(wanted)
+    ]
     pack = Pack([Trial(assignment, {"avae": AVAE}, data) for assignment in assignments])
     while pack.trials:
         for update in pack.advance():
@@ -56,16 +61,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"images": 50_000, "epochs": 8, "pack": 63, "processes": 8}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--side", choices=["ours", "plain"], help=argparse.SUPPRESS)
+    parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.side:
         tune_worker()
-        return {"ours": ours, "plain": plain}[options.side](options)
-    packed = trials_an_hour("ours", 1, options.pack)
-    print(f"a pack of {options.pack} on {best_device()}: {packed:.0f} trials an hour")
-    for processes in (1, options.processes):
-        rate = trials_an_hour("plain", processes, processes)
-        print(f"plain, {processes} at a time: {rate:.0f}; the pack is {packed / rate:.1f}× that")
+        return {"eager": ours, "compiled": partial(ours, compile_from=0), "plain": plain}[options.side](options)
+    rates = {processes: trials_an_hour("plain", processes, processes) for processes in (1, options.processes)}
+    print(f"trials an hour on {best_device()}; plain, by processes: {rates}")
+    for side, title in (("eager", "eager"), ("compiled", "compiled"), ("compiled", "compiled, from the cache")):
+        packed = trials_an_hour(side, 1, options.pack)
+        ratios = ", ".join(f"{packed / rate:.1f}× {processes} at a time" for processes, rate in rates.items())
+        print(f"a pack of {options.pack}, {title}: {packed:.0f}; {ratios}", flush=True)
     return None
 
 

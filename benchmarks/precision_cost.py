@@ -1,34 +1,54 @@
 """Whether training in bf16 costs accuracy: paired over seeds, on the validation split, at `quick` size."""
 
+import math
+from itertools import product
 from statistics import fmean
 
-import trainables.methods  # noqa: F401  (registers the built-in methods)
+from joblib import Parallel, delayed
+
 from search_spaces import recipes
 from study.analysis.intervals import paired
 from trainables.data.named import load_data
 from trainables.hardware import best_device, tune_worker
 from trainables.messages import Assignment
-from trainables.method import METHODS
+from trainables.methods import AVAE, AdvCL
 from trainables.trial import Trial
 
-SEEDS = range(8)
-CASES = {"avae": recipes.AVAE_QUICK | {"rho": 0.99, "lr": 4e-3}, "advcl": recipes.ADVCL_QUICK | {"lr": 0.02}}
+METRICS = ("val/clean_accuracy", "val/robust_accuracy")
+EAGER, COMPILED = ("bf16", math.inf), ("bf16", 0)
+REFERENCE = ("fp32", math.inf)
+# A seed moves the AVAE's robust accuracy by over a point whatever the precision, so it takes many.
+CASES = {
+    "avae": (recipes.AVAE_QUICK | {"rho": 0.99, "lr": 4e-3}, 64, {"bf16": EAGER, "bf16 compiled": COMPILED}),
+    "advcl": (recipes.ADVCL_QUICK | {"lr": 0.02}, 8, {"bf16": EAGER}),
+}
+
+
+def trained(method: str, seed: int, precision: str, compile_from: float) -> dict[str, float]:
+    tune_worker()
+    assignment = Assignment(trial=0, method=method, params=CASES[method][0], seed=seed, compile_from=compile_from)
+    trial = Trial(
+        assignment, {"avae": AVAE, "advcl": AdvCL}, load_data("digits", recipes.QUICK_SIZES).to(best_device())
+    )
+    trial.precision = precision
+    update = trial.advance()
+    assert update.state == "complete" and not update.notice, update.error or update.notice
+    return update.points[-1].metrics
 
 
 def main() -> None:
-    tune_worker()
-    data = load_data("digits", recipes.QUICK_SIZES).to(best_device())
-    for method, params in CASES.items():
-        scores = {"bf16": {}, "fp32": {}}
-        for precision, seed in ((precision, seed) for precision in scores for seed in SEEDS):
-            trial = Trial(Assignment(trial=0, method=method, params=params, seed=seed), METHODS, data)
-            trial.precision = precision
-            scores[precision][seed] = trial.advance().points[-1].metrics
-        for metric in ("val/clean_accuracy", "val/robust_accuracy"):
-            low, full = ({seed: found[metric] for seed, found in by_seed.items()} for by_seed in scores.values())
-            gap = paired(low, full, len(data.val))
-            interval = "{:+.3f} to {:+.3f}".format(*gap.interval())
-            print(f"{method} {metric}: fp32 {fmean(full.values()):.3f}, bf16 {gap.mean:+.3f} ({interval})", flush=True)
+    for method, (_, seeds, ways) in CASES.items():
+        reference, *others = (
+            Parallel(-1)(delayed(trained)(method, seed, *way) for seed in range(seeds))
+            for way in (REFERENCE, *ways.values())
+        )
+        for (name, runs), metric in product(zip(ways, others, strict=True), METRICS):
+            low, full = (dict(enumerate(found[metric] for found in side)) for side in (runs, reference))
+            gap = paired(low, full, recipes.QUICK_SIZES["val_size"])
+            interval = "{:+.4f} to {:+.4f}".format(*gap.interval())
+            print(
+                f"{method} {metric}: fp32 {fmean(full.values()):.3f}, {name} {gap.mean:+.4f} ({interval})", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -3,15 +3,18 @@
     make bench
 
 Both sides train the same networks for the same steps and score with the same probe budget and attack length.
-Each round runs all three commands back to back, so a ratio compares times from the same minutes on one machine.
+Ours runs with nothing cached, then with the compiled steps that this left, then with none.
+Each round runs all the commands back to back, so a ratio compares times from the same minutes on one machine.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -37,11 +40,11 @@ def timed(command: list[str]) -> tuple[float, dict]:
     return seconds, json.loads(finished.stdout.splitlines()[-1])
 
 
-def ours() -> tuple[float, list[float]]:
+def ours(*flags: str) -> tuple[float, list[float]]:
     with tempfile.TemporaryDirectory() as store:
         command = f"-m study.launch sweep_rho --scale quick --data mnist --no-confirm --trials {TRIALS} --seeds 1"
         settings = [f"--set={setting}" for setting in SETTINGS.split()]
-        seconds, answer = timed([*command.split(), *settings, "--json", "--store", store])
+        seconds, answer = timed([*command.split(), *settings, *flags, "--json", "--store", store])
         rows = pq.read_table(answer["results"]).to_pylist()
     return seconds, [row["val/clean_accuracy"] for row in rows if row["state"] == "complete" and row["mlflow_run_id"]]
 
@@ -56,18 +59,22 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     print(Workers([], gpu_share=1, gpus=None).describe())
-    contenders = {"ours": ours, "stock": stock, "tuned": lambda: stock("--tuned")}
+    launches = {"ours, first": ours, "ours": ours, "ours, eager": lambda: ours("--compile=never")}
+    contenders = launches | {"stock": stock, "tuned": lambda: stock("--tuned")}
     times: dict[str, list[float]] = {name: [] for name in contenders}
+    os.environ["STUDY_DATA"] = str(data_folder())
     for _ in range(rounds):
-        for name, contender in contenders.items():
-            seconds, accuracies = contender()
-            if len(accuracies) != TRIALS:
-                sys.exit(f"{name} finished {len(accuracies)} of {TRIALS} trials")
-            times[name].append(seconds)
-            print(f"{name:<6} {seconds:6.1f} s   median clean accuracy {median(accuracies):.3f}", flush=True)
-    for name in ("stock", "tuned"):
-        ratios = [theirs / mine for theirs, mine in zip(times[name], times["ours"], strict=True)]
-        print(f"{median(ratios):.2f}x {name} (rounds: {', '.join(f'{ratio:.2f}' for ratio in ratios)})")
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+            for name, contender in contenders.items():
+                seconds, accuracies = contender()
+                if len(accuracies) != TRIALS:
+                    sys.exit(f"{name} finished {len(accuracies)} of {TRIALS} trials")
+                times[name].append(seconds)
+                print(f"{name:<12} {seconds:6.1f} s   median clean accuracy {median(accuracies):.3f}", flush=True)
+    for mine, theirs in product(launches, ("stock", "tuned")):
+        ratios = [slow / fast for slow, fast in zip(times[theirs], times[mine], strict=True)]
+        print(f"{mine}: {median(ratios):.2f}x {theirs} (rounds: {', '.join(f'{ratio:.2f}' for ratio in ratios)})")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, points, varied
-from trainables.compiling import changes_no_program
+from trainables.compiling import deciding
 from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
@@ -84,10 +84,8 @@ class Plan:
         if self.compiling != "auto" or on_gpu:
             return 0 if self.compiling == "always" else math.inf
         varying = (self.axis | self.nuisance | self.fitted).keys()
-        reshaping = (
-            method.parameters_by_name().keys() - changes_no_program(method) for method in self.methods.values()
-        )
-        return COMPILE_ALONE if any(varying & keys for keys in reshaping) else COMPILE_SHARED
+        reshaping = any(varying & deciding(m, m.parameters_by_name()).keys() for m in self.methods.values())
+        return COMPILE_ALONE if reshaping else COMPILE_SHARED
 
     @property
     def limits(self) -> dict[str, tuple[float, float]]:

@@ -1,5 +1,6 @@
 """Which trial runs next: the union of all launches' requests, then the confirm stage."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
@@ -16,6 +17,7 @@ from study.records import Configuration, Record, Slot
 from study.results import row
 from study.sampler import Sampler
 from study.space import Space, contains, grid_size, has_range, label, points, varied
+from trainables.compiling import deciding
 from trainables.messages import Update
 from trainables.pack import pack_key
 
@@ -57,7 +59,7 @@ class Schedule:
             (space, count) for space, count in self.ranges for _ in range(self._shortfall(space, count))
         )
         self.search_trials = (len(self.configurations) + len(self.proposals)) * self.seeds
-        self.waiting = deque(self._missing(self._search_slots(self.configurations.values())))
+        self.waiting = deque(self._missing(self._builders_first(self._search_slots(self.configurations.values()))))
         # With no more points than must finish first, rungs would only cost time.
         self.prunes = plan.prune and (bool(self.ranges) or len(points(plan.nuisance, plan.trials)) > FEWEST_FINISHED)
         self.running: set[int] = set()
@@ -176,6 +178,18 @@ class Schedule:
 
     def _search_slots(self, configurations: Iterable[Configuration]) -> list[Slot]:
         return [Slot(configuration, 0, seed) for configuration in configurations for seed in range(self.seeds)]
+
+    def _builders_first(self, slots: list[Slot]) -> list[Slot]:
+        """One trial of each compiled program leads, so that workers build them side by side."""
+        first: dict[str, Slot] = {}
+        least = self.plan.compile_from(on_gpu=False)
+        for slot in slots:
+            method, params = self.plan.methods[slot.configuration.method], slot.configuration.params
+            steps = int(params["epochs"]) * math.ceil(len(self.plan.data.train) / int(params["batch_size"]))
+            if method.is_traceable() and steps >= least:
+                first.setdefault(repr((method.name, deciding(method, params))), slot)
+        leading = {slot.key for slot in first.values()}
+        return sorted(slots, key=lambda slot: slot.key not in leading)
 
     def _rounds(self) -> list[list[str]]:
         """The recorded rounds, and a new one if validation names another winner or a comparison has a new arm."""

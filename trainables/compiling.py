@@ -1,7 +1,7 @@
 """A loss and its gradients as one compiled program, which is kept on disk for later launches."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache
 from hashlib import sha256
@@ -38,8 +38,9 @@ class CannotCompile(Exception):
     pass
 
 
-def changes_no_program(method: type[Method]) -> set[str]:
-    return {*method.stackable, *method.outside_loss}
+def deciding(method: type[Method], params: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of these parameters that a program depends on."""
+    return {name: value for name, value in params.items() if name not in (*method.stackable, *method.outside_loss)}
 
 
 def differentiate(loss: Loss, parameters: Tensors, buffers: Tensors, batch: Batch) -> tuple[Tensors, Tensors]:
@@ -83,8 +84,7 @@ def _flat(groups: tuple[Tensors, ...]) -> list[Tensor]:
 
 def _key(method: Method, precision: str, tensors: list[Tensor]) -> str:
     """Of all that decides the program."""
-    idle = changes_no_program(type(method))
-    settings = {name: value for name, value in asdict(method.config).items() if name not in idle}
+    settings = deciding(type(method), asdict(method.config))
     layouts = [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
     build = code_version(), torch.__version__, torch.get_num_threads(), _processors(tensors[0].device)
     described = method.name, method.shape, method.phase, settings, precision, layouts, build

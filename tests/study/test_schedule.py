@@ -223,3 +223,9 @@ def test_tpe_fits_the_learned_curve_in_each_of_its_cells_on_a_larger_budget(go):
     assert [abs(slot.configuration.params["alpha_knot1"] - 0.8) < 0.05 for slot in ran if slot.round] == [True] * 6
     assert go("baselines=none", **flags | {"confirm_seeds": 0})[-1].configuration.arm.endswith("learned alpha_min=0.05")
     assert go("baselines=none", "alpha_min=0", **flags | {"confirm_seeds": 0}) == []
+
+
+def test_one_trial_of_each_compiled_program_starts_first(go):
+    ran = go("rho=0.5,0.9", "latent=4,8", seeds=2, trials=2, confirm_seeds=0, compiling="always")
+    programs = [(slot.configuration.method, slot.configuration.params["latent"]) for slot in ran]
+    assert (len(programs), set(programs[:4])) == (12, set(programs))

@@ -1,8 +1,6 @@
 """Logit preprocessing, and the metrics of an autoencoder."""
 
-import gzip
 import math
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,13 +9,14 @@ from torch.distributions import Normal, SigmoidTransform, TransformedDistributio
 from trainables.data import spectrum
 from trainables.data.named import load_data
 from trainables.data.preprocessing import MARGIN, Logit, to_logits
+from trainables.data.source import data_folder
 from trainables.data.splits import Data, as_float
 from trainables.evaluation.likelihood import collapse_percent, likelihood_scores
 from trainables.losses import ppca
 from trainables.methods import VAE
 from trainables.randomness import stream
 
-FULL_MNIST = Path(__file__).parents[3] / "shared/data/MNIST/raw"
+USERS_DATA = data_folder()  # read before the tests move it
 
 
 @pytest.mark.parametrize(("informed_images", "percent"), [(0, 50), (10, 50), (11, 0)])
@@ -86,12 +85,9 @@ def test_the_spectrum_is_the_covariances_by_either_route(digits, monkeypatch):
     assert spectrum.eigenvalues(few, "plain") == pytest.approx(expected.tolist(), abs=1e-9)
 
 
-@pytest.mark.skipif(not FULL_MNIST.exists(), reason=f"needs MNIST's four .gz files in {FULL_MNIST}")
-def test_ppca_on_full_mnist_has_the_published_likelihood(tmp_path, monkeypatch):
-    monkeypatch.setenv("STUDY_DATA", str(tmp_path))
-    (raw := tmp_path / "MNIST/raw").mkdir(parents=True)
-    for packed in FULL_MNIST.glob("*.gz"):
-        (raw / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+@pytest.mark.skipif(not (USERS_DATA / "MNIST/raw/train-images-idx3-ubyte").exists(), reason="no MNIST in STUDY_DATA")
+def test_ppca_on_full_mnist_has_the_published_likelihood(monkeypatch):
+    monkeypatch.setenv("STUDY_DATA", str(USERS_DATA))
     data = load_data("mnist", {"train_size": 60_000, "val_size": 1, "test_size": 1})
     variances = spectrum.principal_axes(data, "logit").variances
     shift = Logit.observe(data, "train", slice(None)).shift.mean().item()
