@@ -1,5 +1,6 @@
 """Whether training in bf16 costs accuracy: paired over seeds, on the validation split, at `quick` size."""
 
+import argparse
 import math
 from itertools import product
 from statistics import fmean
@@ -37,9 +38,12 @@ def trained(method: str, seed: int, precision: str, compile_from: float) -> dict
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--first-seed", type=int, default=0)
+    first = parser.parse_args().first_seed
     for method, (_, seeds, ways) in CASES.items():
         reference, *others = (
-            Parallel(-1)(delayed(trained)(method, seed, *way) for seed in range(seeds))
+            Parallel(-1)(delayed(trained)(method, seed, *way) for seed in range(first, first + seeds))
             for way in (REFERENCE, *ways.values())
         )
         for (name, runs), metric in product(zip(ways, others, strict=True), METRICS):

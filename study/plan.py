@@ -79,9 +79,10 @@ class Plan:
         found = (self.configuration(point, arm) for point in points(space, 64) for arm in (None, *self.baselines))
         return max(gpu_share(configuration.params) for configuration in found)
 
-    def compile_from(self, on_gpu: bool) -> float:
+    def compile_from(self, params: Params, on_gpu: bool) -> float:
         """Compiled steps round differently, so this depends neither on the cache nor on what a relaunch can change."""
-        if self.compiling != "auto" or on_gpu:
+        # Compiled convolutions are no faster, and no program has run on a GPU.
+        if self.compiling != "auto" or on_gpu or params.get("network", "mlp") != "mlp":
             return 0 if self.compiling == "always" else math.inf
         varying = (self.axis | self.nuisance | self.fitted).keys()
         reshaping = any(varying & deciding(m, m.parameters_by_name()).keys() for m in self.methods.values())

@@ -182,11 +182,10 @@ class Schedule:
     def _builders_first(self, slots: list[Slot]) -> list[Slot]:
         """One trial of each compiled program leads, so that workers build them side by side."""
         first: dict[str, Slot] = {}
-        least = self.plan.compile_from(on_gpu=False)
         for slot in slots:
             method, params = self.plan.methods[slot.configuration.method], slot.configuration.params
             steps = int(params["epochs"]) * math.ceil(len(self.plan.data.train) / int(params["batch_size"]))
-            if method.is_traceable() and steps >= least:
+            if method.is_traceable() and steps >= self.plan.compile_from(params, on_gpu=False):
                 first.setdefault(repr((method.name, deciding(method, params))), slot)
         leading = {slot.key for slot in first.values()}
         return sorted(slots, key=lambda slot: slot.key not in leading)

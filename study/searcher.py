@@ -134,7 +134,7 @@ class PackSearcher(Searcher):
             score_test=slot.stage == "confirm",
             objective=self.schedule.plan.sweep.objective,
             prunable=self.pruner is not None and (slot.round, slot.seed) == (0, 0),
-            compile_from=self.schedule.plan.compile_from(on_gpu=bool(self.workers.gpus)),
+            compile_from=self.schedule.plan.compile_from(slot.configuration.params, on_gpu=bool(self.workers.gpus)),
         )
         return assignment, resume.read_bytes() if resume.exists() else None
 

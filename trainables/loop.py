@@ -58,22 +58,23 @@ class Loop:
         began = time.perf_counter()
         self.follow_schedule()
         batch = self.draw_batch()
-        self.optimizer.zero_grad()
         if self.compiled and not self.program:
             self.weights: Tensors = dict(self.method.named_parameters())
             self.buffers = dict(self.method.named_buffers())
             self.program = self.compile(self.loss, self.weights, self.buffers, batch)
+            began = time.perf_counter()  # Building is no cost of this trial's.
         if self.program:
             terms, gradients = self.program(self.weights, self.buffers, batch)
-            for name, gradient in gradients.items():
-                self.weights[name].grad = gradient
+            for name, weight in self.weights.items():
+                weight.grad = gradients.get(name)
         else:
             with self.autocast():
                 terms = self.method.loss(batch)
+            self.optimizer.zero_grad()
             terms["loss"].backward()
         self.optimizer.step()
         with torch.no_grad():
-            self.record(tuple(terms), torch.hstack(list(terms.values())))
+            self.record(tuple(terms), torch.stack([term.to(self.device).reshape(()) for term in terms.values()]))
         return self.end_step(time.perf_counter() - began)
 
     def loss(self, parameters: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
@@ -86,7 +87,7 @@ class Loop:
             return Program(loss, self.method, self.precision, *groups)
         except CannotCompile as error:
             self.compiled = False
-            self.notice = f"Training goes on without compiled steps, which need a C++ compiler ({error})"
+            self.notice = f"Steps are not compiled, which needs a C++ compiler; --compile never skips trying ({error})"
             return None
 
     def draw_batch(self) -> Batch:

@@ -55,6 +55,7 @@ class Stack:
         inputs = self.parameters, self.buffers, batch
         if first.compiled and not self.program:
             self.program = first.compile(self._loss, *inputs)
+            began = time.perf_counter()
         terms, gradients = self.program(*inputs) if self.program else differentiate(self._loss, *inputs)
         for name, gradient in gradients.items():
             self.moves[name].grad = gradient

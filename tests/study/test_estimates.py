@@ -71,10 +71,12 @@ def test_there_is_no_estimate_for_a_users_loss_a_resnet_on_a_cpu_or_a_rate_that_
         (["compare_vaes"], "auto", False, 500),
         (["sweep_rho", "latent=4:64"], "auto", False, 10_000),
         (["sweep_architecture", "decoder=64", "batch_norm=true"], "auto", False, 10_000),
+        (["sweep_rho", "network=conv"], "auto", False, math.inf),
         (["sweep_rho"], "auto", True, math.inf),
         (["sweep_rho"], "never", False, math.inf),
         (["sweep_rho"], "always", True, 0),
     ],
 )
 def test_short_trials_are_compiled_only_where_they_share_a_program(given, compiling, on_gpu, steps):
-    assert plan(*given, compiling=compiling).compile_from(on_gpu) == steps
+    made = plan(*given, compiling=compiling)
+    assert made.compile_from(made.fixed, on_gpu) == steps

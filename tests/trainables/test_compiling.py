@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -62,6 +63,19 @@ def test_a_compiled_trial_resumes_bit_for_bit(digits, steps, runs):
     after = made(before[-1].checkpoint).advance()
     assert (curve(*before, after), after.checkpoint) == (curve(unbroken), unbroken.checkpoint)
     assert len(runs) == 24
+
+
+def test_a_compiled_trial_diverges_at_the_step_that_an_eager_one_does(digits, runs):
+    ours, eager = (trials(digits, "avae_ss", [(0, {"lr": 1e30})], compile_from=n)[0].advance() for n in (0, 99))
+    assert (ours.state, len(runs)) == ("diverged", 2)
+    assert ours.error.endswith("at step 2") and eager.error.endswith("at step 2")
+
+
+def test_the_time_to_build_is_not_counted_as_training(digits, monkeypatch):
+    load, loads = compiling._load, []
+    monkeypatch.setattr(compiling, "_load", lambda *given: (loads.append(1), load(*given))[1])
+    monkeypatch.setattr("trainables.loop.time", SimpleNamespace(perf_counter=lambda: len(loads)))
+    assert (trials(digits, "avae_ss", compile_from=0)[0].advance().seconds, len(loads)) == (0, 2)
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -90,6 +90,20 @@ def test_an_exception_is_a_failed_trial_with_its_traceback(digits):
     assert "test_trial.py" in update.error
 
 
+def test_a_term_that_is_no_scalar_fails_the_trial_and_gradients_left_by_a_loss_are_dropped(digits):
+    class Unreduced(VAE):
+        def loss(self, batch):
+            return {"per_image": batch["x"].flatten(1).sum(1)} | super().loss(batch)
+
+    class Probing(VAE):
+        def loss(self, batch):
+            self.encode(batch["x"]).sum().backward()
+            return super().loss(batch)
+
+    assert run(Unreduced, digits)[1].state == "failed"
+    assert run(Probing, digits)[1].points[-1].metrics == run(VAE, digits)[1].points[-1].metrics
+
+
 def test_only_a_confirm_trial_reads_the_test_split(digits):
     unreadable = replace(digits, test=Split(None, {}))
     assert run(VAE, unreadable)[1].state == "complete"
