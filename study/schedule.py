@@ -182,7 +182,7 @@ class Schedule:
     def _builders_first(self, slots: list[Slot]) -> list[Slot]:
         """One trial of each compiled program leads, so that workers build them side by side."""
         first: dict[str, Slot] = {}
-        for slot in slots:
+        for slot in (slot for slot in slots if slot.seed == 0):
             method, params = self.plan.methods[slot.configuration.method], slot.configuration.params
             steps = int(params["epochs"]) * math.ceil(len(self.plan.data.train) / int(params["batch_size"]))
             if method.is_traceable() and steps >= self.plan.compile_from(params, on_gpu=False):
