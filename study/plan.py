@@ -72,7 +72,7 @@ class Plan:
     def sweep_file(self) -> str | None:
         return None if self.options["sweep"] in BUILT_IN else str(Path(self.options["sweep"]).expanduser().resolve())
 
-    @property
+    @cached_property
     def gpu_share(self) -> float:
         """What its largest model needs."""
         space = self.axis | self.nuisance | self.fitted

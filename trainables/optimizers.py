@@ -20,11 +20,7 @@ class Lean(Optimizer):
     add_param_group = unwrap(Optimizer.add_param_group)
     state_dict = unwrap(Optimizer.state_dict)
     load_state_dict = unwrap(Optimizer.load_state_dict)
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        for group in self.param_groups:
-            for weight in group["params"]:
-                weight.grad = None
+    zero_grad = unwrap(Optimizer.zero_grad)
 
 
 class LBFGS(Lean, torch.optim.LBFGS):

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch._inductor.config
 
-from tests.trainables.test_contract import DEVICES, curve
+from tests.trainables.test_contract import DEVICES, curve, on
 from tests.trainables.test_pack import CASES, MEMBERS, assert_alike, finish, trials
 from trainables import compiling
 from trainables.loop import Loop
@@ -18,10 +18,6 @@ from trainables.pack import Pack
 
 # Each case takes about ten seconds to build.
 BUILT = [pytest.param(case, marks=[] if case == "avae_ss" else pytest.mark.soak) for case in CASES]
-
-
-def on(device, data):
-    return data.to(torch.device(device, 0) if device == "cuda" else device)
 
 
 @pytest.fixture

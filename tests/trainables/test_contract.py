@@ -43,6 +43,10 @@ CASES = {name: (name, CONTRASTIVE if issubclass(METHODS[name], Contrastive) else
 pytestmark = pytest.mark.parametrize("name", CASES)
 
 
+def on(device, data):
+    return data.to(torch.device(device, 0) if device == "cuda" else device)
+
+
 def small(name, **changes):
     method, own = CASES[name]
     return {key: value for key, value in (SMALL | own | changes).items() if key in METHODS[method].parameters_by_name()}
@@ -76,7 +80,7 @@ def assert_same_weights(first, second):
 @pytest.mark.parametrize("device", DEVICES)
 def test_learns(name, digits, device, precision):
     contrastive = issubclass(METHODS[CASES[name][0]], Contrastive)
-    data = digits.to(torch.device(device, 0) if device == "cuda" else device)
+    data = on(device, digits)
     run = trial(name, data, epochs=6 if contrastive else 12, post_epochs=4)
     run.precision = precision
     update = run.advance()

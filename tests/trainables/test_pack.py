@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from tests.trainables.test_contract import DEVICES
+from tests.trainables.test_contract import DEVICES, on
 from trainables.checkpoint import from_bytes
 from trainables.data.named import load_data
 from trainables.messages import Assignment
@@ -68,7 +68,7 @@ def stack_sizes(monkeypatch):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("case", CASES)
 def test_a_member_equals_its_solo_run(digits, case, device, stack_sizes, monkeypatch):
-    data = digits.to(torch.device(device, 0) if device == "cuda" else device)
+    data = on(device, digits)
     solo, members = [trial.advance() for trial in trials(data, case)], trials(data, case)
     monkeypatch.delattr("trainables.trial.score_alone")
     for ours, theirs in zip(finish(Pack(members)), solo, strict=True):
@@ -79,7 +79,7 @@ def test_a_member_equals_its_solo_run(digits, case, device, stack_sizes, monkeyp
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_pack_trains_in_bf16_and_scores_every_task(device, stack_sizes):
     data = load_data("color-digits", {"train_size": 500, "val_size": 100, "test_size": 100})
-    data = data.to(torch.device(device, 0) if device == "cuda" else device)
+    data = on(device, data)
     for ours, trial in zip(finish(Pack(trials(data, precision="bf16"))), trials(data), strict=True):
         theirs = trial.advance().points[-1].metrics
         assert ours.points[-1].metrics.keys() == theirs.keys()
