@@ -3,8 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Tests and benchmarks run with loopback only wherever the system allows it.
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
+CUDA_TESTS := $(foreach name,contract pack attacks cuda,tests/trainables/test_$(name).py)
 
-.PHONY: run test test-slow test-cluster soak lint bench gpu install
+.PHONY: run test test-slow test-cluster soak lint bench gpu gpu-mock install
 
 run: $(INSTALLED)
 	@$(BIN)/python -m study.launch sweep_rho
@@ -42,9 +43,13 @@ bench: $(INSTALLED)
 
 # With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
 gpu:
-	$(PYTHON) -m pytest $(foreach name,contract pack compiling attacks,tests/trainables/test_$(name).py) -k "cuda or streamed"
+	$(PYTHON) -m pytest $(CUDA_TESTS) tests/trainables/test_compiling.py -k "cuda or streamed"
 	PYTHONPATH=. $(PYTHON) benchmarks/gpu_speed.py
 	PYTHONPATH=. $(PYTHON) benchmarks/contrastive_speed.py
+
+# The same tests without a GPU, except those of compiled kernels and of waiting for the device.
+gpu-mock: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 -p tests.mock_gpu $(CUDA_TESTS) -k "(cuda or streamed) and not sees_no_wait"
 
 install: $(INSTALLED)
 

@@ -1,6 +1,6 @@
 """Trials an hour in the `paper` ρ sweep, start-up included: a pack, against plain PyTorch alone and sharing the GPU.
 
-Needs torch, torchvision and safetensors only, and also runs on a CPU. Trials are shortened, and the images are made up.
+Needs no Ray, Optuna or MLflow, and also runs on a CPU. Trials are shortened, and the images are made up.
 Only ours also fits probes and attacks them.
 """
 

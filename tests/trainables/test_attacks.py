@@ -4,7 +4,6 @@ import copy
 import sys
 from dataclasses import replace
 
-import foolbox
 import pytest
 import torch
 from hypothesis import given
@@ -23,6 +22,7 @@ from trainables.networks.frozen import frozen
 from trainables.randomness import stream
 
 OUR_LOOP = ["fgsm", "bim", "pgd", "pgd-strong", "cw-linf"]
+LIBRARIES = {"cw-l2": "foolbox", "square": "pyautoattack"}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
@@ -69,6 +69,8 @@ def test_outputs_stay_in_the_ball_and_the_pixel_range(name, eps):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", [name for name in ATTACKS if name != "autoattack"])
 def test_an_attack_repeats_and_changes_nothing_that_it_is_given(name, device):
+    if device == "cuda" and name in LIBRARIES:
+        pytest.importorskip(LIBRARIES[name])
     method = ACL.create({"encoder": "4x4", "head": 4, "latent": 4}, (3, 6, 6), 0)
     model = Classifier(method, torch.randn(4, 4, generator=stream("cpu")), torch.zeros(4)).to(device)
     x, short = images(5, 3, 6).to(device), {"steps": 4, "generations": 2, "draws": 9, "queries": 9, "angles": 3}
@@ -109,6 +111,8 @@ def test_no_attack_beats_a_linear_models_true_accuracy_and_autoattack_meets_it()
 
 
 def test_fgsm_bim_and_pgd_are_foolboxs():
+    import foolbox  # here, so that the CUDA tests run without it
+
     model, x = network(hidden=8), (2 * images(200) - 0.5).clamp(0, 1)
     wrapped, labels = foolbox.PyTorchModel(model, (0, 1), "cpu"), model(x).argmax(1)
     for name, theirs in [
