@@ -3,16 +3,19 @@
 import csv
 import io
 import re
+import unicodedata
+from collections.abc import Iterable
 
 from study.analysis.columns import Sheet
 from study.analysis.table import About
 
+GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"} | {"λ": "lambda"}
 LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # after a row's end these would be its options
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "²": r"$^2$", "\n": " "},
-    **dict(zip("αβγρστ", (f"$\\{name}$" for name in ("alpha", "beta", "gamma", "rho", "sigma", "tau")), strict=True)),
+    **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
 }
 
 
@@ -30,14 +33,26 @@ def as_latex(sheet: Sheet, about: About) -> bytes:
     def escape(text: str) -> str:
         return f"${text}$" if _is_number(text) else text.translate(str.maketrans(LATEX))
 
-    head, *body = (" & ".join(map(escape, row)) + r" \\" for row in _grid(sheet))
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    # A heading is a split and a measure. Each split is named once, above its columns.
+    splits, measures = ([heading.split(" ", 1)[part] for heading in sheet.headings] for part in (0, 1))
+    spans = {split: (splits.index(split) + 2, splits.count(split)) for split in splits}
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         r"\begin{table}\centering\small",
         rf"\caption{{{escape(f'{about.question} ({about.data}, {about.scale} scale)')}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * len(sheet.headings)}}}",
-        *(r"\toprule", head, r"\midrule", *body, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\toprule",
+        line(["", *(rf"\multicolumn{{{width}}}{{c}}{{{split}}}" for split, (_, width) in spans.items())]),
+        " ".join(rf"\cmidrule(lr){{{first}-{first + width - 1}}}" for first, width in spans.values()),
+        line(map(escape, ["arm", *measures])),
+        r"\midrule",
+        *(line(map(escape, row)) for row in _grid(sheet)[1:]),
+        r"\bottomrule",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join([*lines, ""]).encode()

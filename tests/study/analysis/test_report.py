@@ -3,6 +3,7 @@
 import csv
 import re
 from base64 import b64decode
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -52,6 +53,8 @@ def test_the_main_table_has_the_means_and_names_stay_text_in_csv_and_latex():
     escaped = r"=\textless{}script\textgreater{}\$\textbackslash{}nope\{\$\&\_\%"
     latex = as_latex(sheet, made.about).decode()
     assert f"\n{escaped} & $0.100$" in latex
+    assert " & \\multicolumn{4}{c}{val} \\\\\n\\cmidrule(lr){2-5}\narm & clean & robust &" in latex
+    assert r"$\lambda$, $\epsilon$" in as_latex(sheet, replace(made.about, question="λ, ε")).decode()
     assert f"\\caption{{{escaped} (digits, quick scale)}}" in latex
 
 
