@@ -1,13 +1,18 @@
 """An AdvCL + A-InfoNCE step on ResNet-18 against a plain version, on one core or on a GPU.
 
 The plain one has the authors' pass structure, float32, the default memory layout and torchvision's per-image
-transforms. The two take turns, and the ratio is the median over those turns.
+transforms. Ours runs in a process that is started as a worker is. The two take turns, and the ratio is the median
+over those turns.
 """
 
 import argparse
+import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
 from statistics import median
 
 import torch
@@ -20,6 +25,7 @@ from trainables.hardware import best_device, training_precision, tune_worker
 from trainables.loop import Loop
 from trainables.losses.clusterfit import CLUSTERS
 from trainables.methods import AdvCL
+from trainables.startup import ALLOCATOR
 
 IMAGES = 2048
 PARAMS = {
@@ -68,22 +74,38 @@ def seconds(step: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+@cache
+def step_of(side: str, batch_size: int) -> Callable[[], object]:
+    tune_worker()
+    data, device = made_up_data(), best_device()
+    method = AdvCL.create(PARAMS | {"batch_size": batch_size}, data.shape, 0)
+    if side == "plain":
+        return plain_step(method, data, device)
+    return Loop(method, data.to(device), 0, training_precision(device)).step
+
+
+def turn(side: str, batch_size: int) -> float:
+    return seconds(step_of(side, batch_size))
+
+
 def main() -> None:
     device = best_device()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch-size", type=int, default=512 if device.type == "cuda" else 32)
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[512] if device.type == "cuda" else [32, 128])
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
-    tune_worker()
-    data, precision = made_up_data(), training_precision(device)
-    first, second = (AdvCL.create(PARAMS | {"batch_size": options.batch_size}, data.shape, 0) for _ in range(2))
-    ours, plain = Loop(first, data.to(device), 0, precision).step, plain_step(second, data, device)
-    turns = [(seconds(ours), seconds(plain)) for _ in range(options.turns + 1)][1:]  # the first warms up
-    mine, theirs = map(median, zip(*turns, strict=True))
-    ratio = median(b / a for a, b in turns)
-    print(
-        f"batch {options.batch_size} on {device}: ours {mine:.2f} s in {precision}, plain {theirs:.2f} s, {ratio:.1f}×"
-    )
+    os.environ.update(ALLOCATOR)  # Only a new process reads it.
+    for size in options.batch_sizes:
+        with ProcessPoolExecutor(1, get_context("spawn")) as worker:
+            turns = [
+                (worker.submit(turn, "ours", size).result(), turn("plain", size)) for _ in range(options.turns + 1)
+            ]
+        mine, theirs = map(median, zip(*turns[1:], strict=True))  # the first warms up
+        ratios = [b / a for a, b in turns[1:]]
+        print(
+            f"batch {size} on {device}: ours {mine:.2f} s in {training_precision(device)}, plain {theirs:.2f} s, "
+            f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
 
 
 if __name__ == "__main__":

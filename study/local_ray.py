@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from study.store import MLFLOW_ENVIRONMENT
+from trainables.startup import ALLOCATOR
 
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this picks loopback on Linux too
@@ -27,11 +28,8 @@ QUIET = MLFLOW_ENVIRONMENT | {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the ledger is the only resume
 }
-WORKER_ENVIRONMENT = {
-    # Or glibc returns each step's temporaries to the kernel, and workers fault them in again.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**28),
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the kernel gives them on request
+WORKER_ENVIRONMENT = ALLOCATOR | {
+    "AOT_INDUCTOR_ENABLE_LINE_TABLES": "0",  # steps compile sooner without debugging information
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a worker that was given no GPU would see them all
 }
 
