@@ -160,7 +160,7 @@ class Ledger:
         if update.checkpoint and ended:
             write_atomically(self.checkpoint(update.trial), update.checkpoint)
         if update.points or update.checkpoint or ended:
-            keys = ("trial", "state", "precision", "seconds", "points", "best_epoch", "error", "rung")
+            keys = ("trial", "state", "precision", "compiled", "seconds", "points", "best_epoch", "error", "rung")
             content = {key: getattr(update, key) for key in keys}
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
@@ -214,6 +214,7 @@ class Ledger:
         record.best_epoch = event["best_epoch"] or record.best_epoch
         if event["precision"]:
             record.precisions.add(event["precision"])
+        record.compiled |= event.get("compiled", False)
         if record.state != "unfinished":
             record.ended_ms = event["time_ms"]
         if event.get("rung"):

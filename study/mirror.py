@@ -29,7 +29,18 @@ with collector_paused():
 POLL_SECONDS = 1.5
 LAST_TRIES = 3
 STATUS = {"unfinished": "RUNNING", "complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED", "failed": "FAILED"}
-TAGGED = ("trial", "stage", "round", "state", "arm", "configuration", "seconds", "precision", "code_version")
+TAGGED = (
+    "trial",
+    "stage",
+    "round",
+    "state",
+    "arm",
+    "configuration",
+    "seconds",
+    "precision",
+    "compiled",
+    "code_version",
+)
 
 
 class Sent(NamedTuple):

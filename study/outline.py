@@ -33,6 +33,8 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
         "baselines": plan.definition["baselines"],
         "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
     }
+    if idle := plan.idle:
+        lines["no effect"] = "; ".join(f"{key} while {reason}" for key, reason in idle.items())
     if disk := estimates.get("disk_bytes"):
         lines["disk"] = f"about {decimal(round(disk))} when finished"
     for unit, key in (("core", "core_hours"), ("GPU", "gpu_hours")):

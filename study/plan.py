@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,7 +16,7 @@ from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.records import Configuration
-from study.space import Space, grid_size, has_range, label, points, varied
+from study.space import Space, grid_size, has_range, label, survey, varied
 from trainables.compiling import deciding
 from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
@@ -75,9 +76,28 @@ class Plan:
     @cached_property
     def gpu_share(self) -> float:
         """What its largest model needs."""
-        space = self.axis | self.nuisance | self.fitted
-        found = (self.configuration(point, arm) for point in points(space, 64) for arm in (None, *self.baselines))
-        return max(gpu_share(configuration.params) for configuration in found)
+        return max(gpu_share(configuration.params) for configuration, _ in self._surveyed)
+
+    @property
+    def idle(self) -> dict[str, str]:
+        """Each key that the user set or the sweep varies and that changes no trial, with what switches it off."""
+        reasons: dict[str, set[str | None]] = defaultdict(set)
+        for configuration, arm in self._surveyed:
+            params = configuration.params
+            switches = arm.method.Config(**params).idle() if arm.method.is_built_in() else {}
+            for key in (self.options["settings"] | self.axis).keys() & (params.keys() - arm.pins.keys()):
+                reasons[key].add(label({switches[key]: params[switches[key]]}) if key in switches else None)
+        return {key: " or ".join(sorted(map(str, why))) for key, why in sorted(reasons.items()) if None not in why}
+
+    @cached_property
+    def _surveyed(self) -> list[tuple[Configuration, Arm]]:
+        arms = {arm.name: arm for arm in self.arms}
+        found = []
+        for point in survey(self.axis | self.nuisance | self.fitted):
+            for baseline in (None, *self.baselines):
+                configuration = self.configuration(point, baseline)
+                found.append((configuration, baseline or arms[configuration.alias]))
+        return found
 
     def compile_from(self, params: Params, on_gpu: bool) -> float:
         """Compiled steps round differently, so this depends neither on the cache nor on what a relaunch can change."""

@@ -12,7 +12,7 @@ from study import settings
 from study.inputs import load_inputs
 from study.plan import Plan
 from study.results import COLUMNS
-from study.space import Space, contains, grid_size, has_range, label, listed_values, points
+from study.space import Space, contains, grid_size, has_range, label, listed_values, survey
 from study.warm_start import WarmStart, read_warm_start
 from trainables.config import PATHS, SCORING, SIZES, Params
 from trainables.errors import BadInput, unknown
@@ -24,7 +24,6 @@ OBJECTIVES = ("robust_accuracy", "clean_accuracy", "elbo")
 FLAGS = ("seeds", "trials", "confirm_seeds", "audit_size", "data", "scale")
 AUDIT_SIZES = {"smoke": 50, "paper": 1000}
 MAX_TRIALS = 100_000
-CHECKED_POINTS = 64
 
 
 def make_plan(
@@ -199,7 +198,7 @@ def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
         key: choice.high if isinstance(choice, FloatDistribution | IntDistribution) else listed_values(choice)[-1]
         for key, choice in space.items()
     }
-    for point in [*points(space, CHECKED_POINTS), largest]:
+    for point in [*survey(space), largest]:
         for baseline in (None, *plan.baselines):
             configuration = plan.configuration(point, baseline)
             method = plan.methods[configuration.method]

@@ -69,6 +69,8 @@ class Record:
     error: str | None = None
     seconds: float | None = None
     precisions: set[str] = field(default_factory=set)
+    compiled: bool = False
+    """Whether any attempt's steps were."""
     code_versions: set[str] = field(default_factory=set)
 
     @property

@@ -36,6 +36,7 @@ COLUMNS = {
     "best_epoch": "int64",
     "seconds": "float64",
     "precision": "string",
+    "compiled": "bool",
     "code_version": "string",
     "error": "string",
 }
@@ -59,6 +60,7 @@ def row(ledger: Ledger, record: Record) -> Row:
         "best_epoch": record.best_epoch,
         "seconds": record.seconds,
         "precision": " ".join(sorted(record.precisions)) or None,
+        "compiled": record.compiled,
         "code_version": " ".join(sorted(record.code_versions)) or None,
         "error": record.error,
         **configuration.params,

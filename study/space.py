@@ -13,6 +13,8 @@ from trainables.config import Params
 
 Space = dict[str, BaseDistribution]
 
+SURVEYED = 64
+
 
 def label(values: Mapping[str, object]) -> str:
     return " ".join(f"{key}={spell(value)}" for key, value in values.items())
@@ -74,6 +76,12 @@ def points(space: Space, n: int) -> list[Params]:
         if len(found) == n:
             break
     return list(found.values())
+
+
+def survey(space: Space) -> list[Params]:
+    """A few points from all over `space`. The first points of a large grid would hold some lists at one value."""
+    found = points(space, SURVEYED)
+    return found + [found[0] | {key: v} for key, choice in space.items() for v in listed_values(choice)[1:SURVEYED]]
 
 
 def _along(choice: FloatDistribution | IntDistribution, share: float) -> Any:

@@ -1,7 +1,9 @@
 """A loss and its gradients as one compiled program, which is kept on disk for later launches."""
 
 import json
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from hashlib import sha256
@@ -25,6 +27,7 @@ OPTIONS = {
     "aot_inductor.precompile_headers": False,
     "aot_inductor.compile_wrapper_opt_level": "O0",
 }
+KEPT_SECONDS = 30 * 24 * 3600
 
 Tensors = dict[str, Tensor]
 Loss = Callable[[Tensors, Tensors, Batch], Tensors]
@@ -65,6 +68,8 @@ class Program:
             with FileLock(file.with_suffix(".lock")):
                 if not file.exists():
                     _build(loss, groups, file)
+                    _delete_unused(file.parent)
+                file.touch()
             self.terms, self.weights = json.loads(file.with_suffix(".names").read_bytes())
             self.runner = _load(file, tensors[0].device)
         except torch.OutOfMemoryError:
@@ -122,6 +127,15 @@ def _build(loss: Loss, groups: tuple[Tensors, ...], file: Path) -> None:
     # The first lists any operators that the library calls through torch's dispatcher.
     for part in filter(Path.exists, (Path(str(library)).with_suffix(suffix) for suffix in (".json", ".so"))):
         write_atomically(file.with_suffix(part.suffix), part.read_bytes())
+
+
+def _delete_unused(folder: Path) -> None:
+    """Each release and each architecture leaves programs behind."""
+    for program in folder.glob("*.so"):
+        with suppress(OSError):  # another worker, or another user's file
+            if time.time() - program.stat().st_mtime > KEPT_SECONDS:
+                for suffix in (".so", ".names", ".json", ".lock"):
+                    program.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _load(file: Path, device: torch.device) -> Any:

@@ -84,3 +84,7 @@ class Config:
     def __post_init__(self) -> None:
         for parameter in fields(self):
             check(parameter, getattr(self, parameter.name))
+
+    def idle(self) -> dict[str, str]:
+        """The parameters that change nothing here, each with the one whose value switches it off."""
+        return {"lr_warmup": "lr_schedule"} if self.lr_schedule == "constant" else {}

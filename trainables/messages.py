@@ -46,6 +46,7 @@ class Update:
     state: State = "unfinished"
     progress: float = 0.0
     precision: str | None = None
+    compiled: bool = False
     seconds: float | None = None
     """Spent on training steps so far."""
     points: list[Point] = field(default_factory=list)

@@ -55,6 +55,8 @@ class Stack:
         inputs = self.parameters, self.buffers, batch
         if first.compiled and not self.program:
             self.program = first.compile(self._loss, *inputs)
+            for loop in self.loops:
+                loop.compiled = first.compiled
             began = time.perf_counter()
         terms, gradients = self.program(*inputs) if self.program else differentiate(self._loss, *inputs)
         for name, gradient in gradients.items():

@@ -88,6 +88,7 @@ class Trial:
 
     def close(self, update: Update, save: bool) -> None:
         update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
+        update.compiled = self.loop.compiled
         update.notice, self.loop.notice = update.notice or self.loop.notice, None
         if save and update.state == "unfinished":
             tensors, values = self.loop.state()

@@ -20,7 +20,7 @@ def ledger(tmp_path):
         ledger.append("launch", code_version="old")
         ledger.start(SLOT)
         ledger.update(Update(trial=0, points=points(1, time_ms=1), checkpoint=b"state", precision="bf16"))
-        ledger.update(Update(trial=0, points=points(2, 3, time_ms=1), precision="bf16"))
+        ledger.update(Update(trial=0, points=points(2, 3, time_ms=1), precision="bf16", compiled=True))
         ledger.append("launch", code_version="new")
         ledger.start(SLOT)
         assert ledger.resume_state(0).read_bytes() == b"state"
@@ -33,7 +33,7 @@ def test_repeated_epochs_are_kept_once_and_mixed_attempts_are_remembered(ledger)
     (record,) = Ledger(ledger.folder).records
     assert record == ledger.records[0]
     assert record.curve == points(1, 2, 3, time_ms=1) + points(4, time_ms=2)
-    assert (record.precisions, record.code_versions) == ({"bf16", "fp32"}, {"old", "new"})
+    assert (record.precisions, record.code_versions, record.compiled) == ({"bf16", "fp32"}, {"old", "new"}, True)
     assert [path.read_bytes() for path in (ledger.folder / "checkpoints").iterdir()] == [b"weights"]
 
 

@@ -11,7 +11,10 @@ from search_spaces import Arm
 from search_spaces.catalogue import BUILT_IN, find_sweep, questions
 from search_spaces.sweep_rho import sweep_rho
 from study import settings
+from study.ledger import Ledger
+from study.outline import outline
 from study.planning import make_plan
+from study.schedule import Schedule
 from study.space import listed_values
 from tests.study.commands import SWEEPS
 from trainables.errors import BadInput
@@ -28,6 +31,7 @@ def test_every_built_in_sweep_plans_at_every_scale_on_a_small_set(name, scale):
     planned = make_plan(*find_sweep(name), scale=scale, data="digits")
     assert planned.sweep.question == questions()[name]
     assert planned.fixed["train_size"] == len(planned.data.train) <= 4000
+    assert not planned.idle
     assert planned.confirm_seeds == (5 if scale == "paper" else 3)
 
 
@@ -143,3 +147,29 @@ def test_a_users_method_may_be_reformatted_and_its_axis_widened_but_not_changed(
     original = definition("", "")
     assert definition("(0.06)", "(0.06)  # a comment") == definition("[0.5,", "[0.1, 0.5,") == original
     assert definition("(0.06)", "(0.07)") != original
+
+
+MANY_RATES = "lr=" + ",".join(str(n / 1000) for n in range(1, 71))
+
+
+@pytest.mark.parametrize(
+    ("sweep", "typed", "idle"),
+    [
+        ("sweep_rho", ["sigma2_lr=0.1", "epochs=1"], {"sigma2_lr": "learn_sigma2=false"}),
+        ("sweep_rho", ["sigma2_lr=0.1", "learn_sigma2=false,true", MANY_RATES], {}),
+        ("sweep_gamma", ["finetune_lr=1"], {"finetune_lr": "protocol=probe"}),
+        ("sweep_gamma", ["variant=rocl", "alpha_schedule=none"], {"gamma": "alpha_schedule=none"}),
+        ("compare_contrastive", ["alpha_max=0.9"], {}),
+    ],
+)
+def test_a_key_that_changes_no_trial_is_named(sweep, typed, idle, tmp_path):
+    planned = make_plan(*find_sweep(sweep), scale="smoke", typed=typed)
+    assert planned.idle == idle
+    text = outline(Schedule(planned, Ledger(tmp_path)), "a machine")
+    assert all(f"no effect  {key} while {reason}" in text for key, reason in idle.items())
+    assert ("no effect" in text) == bool(idle)
+
+
+def test_the_last_value_of_a_large_grid_decides_the_gpu_share_too():
+    assert plan("rho=" + ",".join(str(n / 100) for n in range(70))).gpu_share == 0.25
+    assert plan("network=mlp,resnet", "sigma2=" + ",".join(map(str, range(1, 71)))).gpu_share == 1

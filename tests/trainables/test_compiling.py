@@ -1,7 +1,9 @@
 """Compiled steps give what eager ones do. Needs torch and a C++ compiler, and uses a GPU too where there is one."""
 
+import os
 import subprocess
 import sys
+import time
 from dataclasses import asdict
 from types import SimpleNamespace
 
@@ -58,7 +60,7 @@ def test_a_compiled_trial_resumes_bit_for_bit(digits, steps, runs):
     before = [interrupted.advance(0, save=True) for _ in range(steps)]
     after = made(before[-1].checkpoint).advance()
     assert (curve(*before, after), after.checkpoint) == (curve(unbroken), unbroken.checkpoint)
-    assert len(runs) == 24
+    assert len(runs) == 24 and after.compiled
 
 
 def test_a_compiled_trial_diverges_at_the_step_that_an_eager_one_does(digits, runs):
@@ -97,8 +99,30 @@ def test_without_a_compiler_a_trial_says_so_and_trains_eagerly(digits, tmp_path,
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with torch._inductor.config.patch({"cpp.cxx": (None, "no-such-compiler")}):
         ours = trials(digits, "analytic", compile_from=0)[0].advance()
+        packed = finish(Pack(trials(digits, "analytic", compile_from=0)))
     assert "C++ compiler" in ours.notice
+    assert not any(update.compiled for update in (ours, *packed))
     assert ours.checkpoint == trials(digits, "analytic")[0].advance().checkpoint
+
+
+def test_a_build_deletes_the_programs_that_no_trial_has_used_for_a_month(digits, tmp_path, monkeypatch):
+    def build(loss, groups, file):
+        file.touch()
+        file.with_suffix(".names").write_text("[[], []]")
+
+    def use(latent):
+        loop = trials(digits, members=[(0, {"latent": latent})])[0].loop
+        assert loop.compile(loop.loss, {"x": torch.zeros(1)})
+        return {file.name for file in tmp_path.rglob("*.*") if file.suffix != ".lock"}
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(compiling, "_build", build)
+    monkeypatch.setattr(compiling, "_load", lambda *given: None)
+    unused, both = use(1), use(2)
+    for file in tmp_path.rglob("*.*"):
+        os.utime(file, (0, time.time() - 31 * 24 * 3600))
+    assert use(2) == both
+    assert (len(unused), use(3) & both) == (2, both - unused)
 
 
 def test_only_long_trials_of_built_in_autoencoders_are_compiled(digits):

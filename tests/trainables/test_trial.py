@@ -166,3 +166,29 @@ def test_a_torn_resume_state_is_never_loaded(digits, length):
     state = Trial(assignment, METHODS, digits).advance(seconds=0, save=True).checkpoint
     assert Trial(assignment, METHODS, digits, resume=state).loop.steps == 1
     assert Trial(assignment, METHODS, digits, resume=state[:length]).loop.steps == 0
+
+
+@pytest.mark.parametrize(
+    ("method", "params"),
+    [
+        ("vae", {}),
+        ("rocl", {"variant": "rocl", "lr_schedule": "constant"}),
+        ("advcl", {"variant": "rocl", "cluster_weight": 0}),
+        ("rocl", {"alpha_schedule": "constant"}),
+        ("rocl", {"alpha_schedule": "linear"}),
+    ],
+    ids=str,
+)
+def test_parameters_that_are_said_to_be_idle_change_nothing(method, params):
+    def checkpoint_and_config(**changes):
+        run = Trial(Assignment(trial=0, method=method, params=small | changes, seed=0), METHODS, data)
+        return from_bytes(run.advance().checkpoint)[0], run.loop.method.config
+
+    data = load_data("digits", {"train_size": 64, "val_size": 10, "test_size": 10})
+    small = {"network": "conv", "encoder": "4x4x4", "latent": 4, "epochs": 2, "batch_size": 16, "lr": 0.01} | params
+    expected, config = checkpoint_and_config()
+    values = {key: getattr(config, key) for key in config.idle()}
+    others = {key: False if value is True else type(value)(0.8 * value) for key, value in values.items()}
+    found = checkpoint_and_config(**others)[0]
+    weights = [key for key in expected if "schedule" not in key]
+    assert others and all(found[key].equal(expected[key]) for key in weights)

@@ -49,6 +49,9 @@ class AdvCL(Asymmetric):
         pseudo_labels: str = "none"
         """A file of them, in place of the clean SimCLR."""
 
+        def idle(self) -> dict[str, str]:
+            return super().idle() | ({} if self.cluster_weight else {"cluster_epochs": "cluster_weight"})
+
     norm_sets = 3
 
     def __init__(self, config: Any, shape: Shape) -> None:

@@ -60,6 +60,13 @@ class Asymmetric(Adversarial, abstract=True):
             if self.alpha_schedule not in ("none", "constant") and self.alpha_min > self.alpha_max:
                 raise BadInput(f"alpha_min={self.alpha_min:g} is above alpha_max={self.alpha_max:g}; raise alpha_max")
 
+        def idle(self) -> dict[str, str]:
+            knots = ["alpha_knot1", "alpha_knot2", "alpha_knot3"]
+            ramp = [*knots, "alpha_max", "alpha_warmup", "d_min", "d_min_relative"]
+            none = [*ramp, "alpha_min", *["gamma"] * (self.variant == "rocl")]
+            unused = {"none": none, "constant": ramp, "learned": []}.get(self.alpha_schedule, knots)
+            return super().idle() | dict.fromkeys(unused, "alpha_schedule")
+
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
         self.schedule = None if config.alpha_schedule == "none" else AlphaSchedule(config)

@@ -35,6 +35,9 @@ class Autoencoder(Method, abstract=True):
         drift_steps: int = bounded(10, 1)
         """Rounds of encoding and decoding after which drift is measured."""
 
+        def idle(self) -> dict[str, str]:
+            return super().idle() | ({} if self.learn_sigma2 else {"sigma2_lr": "learn_sigma2"})
+
     stackable = ("lr", "sigma2_lr", "sigma2", "rho", "train_eps")
     outside_loss = (
         *(parameter.name for parameter in fields(Method.Config) if parameter.name != "batch_size"),

@@ -55,6 +55,10 @@ class Contrastive(Method, abstract=True):
         finetune_epochs: int = bounded(25, 1)
         finetune_lr: float = bounded(0.1, 1e-12)
 
+        def idle(self) -> dict[str, str]:
+            unused = ["finetune_epochs", "finetune_lr"] if self.protocol == "probe" else []
+            return super().idle() | dict.fromkeys(unused, "protocol")
+
     norm_sets: ClassVar[int] = 1
 
     def __init__(self, config: Any, shape: Shape) -> None:
