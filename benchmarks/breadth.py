@@ -88,10 +88,14 @@ def loaders(folder: Path) -> None:
             file.write_bytes(content.getvalue())
             cells.append({"bytes": content.getvalue(), "path": None})
         pq.write_table(pa.table({"img": cells, "label": np.arange(n) % 10}), folder / f"{n}.parquet")
+    photo = Image.effect_noise((4000, 3000), 4).convert("RGB")
+    for number in range(100):
+        (file := folder / f"photos/{number % 2}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        photo.save(file, quality=85)
     for name in ("digits", "mnist"):
         show(name, *[partial(load_data, name, ALL)] * 2)
     os.environ["STUDY_DATA"] = str(folder / "cache")
-    for name in ("folder1000", "folder20000", "1000.parquet", "20000.parquet"):
+    for name in ("folder1000", "folder20000", "photos", "1000.parquet", "20000.parquet"):
         show(name, *[partial(load_data, str(folder / name), ALL)] * 2)
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
-from trainables.data import encoded
+from trainables.data import encoded, parquet
 from trainables.data.named import load_data
 from trainables.errors import BadInput
 
@@ -164,6 +164,37 @@ def test_mixed_sizes_become_squares_and_clear_pixels_white(tmp_path):
     data = load(root)
     assert data.shape == (1, 64, 64)
     assert (data.train.images == 255).all()
+
+
+def test_fractions_are_scaled_and_pixels_of_no_known_range_are_refused(tmp_path):
+    root = write_folders(tmp_path / "set", {"a": 6, "b": 6})
+    expected, file = load(root).fingerprint(), root / "b/007.tif"
+    (root / "b/007.png").unlink()
+    Image.new("F", (12, 10), 7 / 255).save(file)
+    assert load(root).fingerprint() == expected
+    for mode, level in (("F", 7.0), ("I", -1), ("I", 2**16)):
+        Image.new(mode, (12, 10), level).save(file)
+        with pytest.raises(BadInput, match=rf"007\.tif \(its pixels lie in {level:g}"):
+            load(root)
+
+
+def test_a_large_photo_is_upright_and_as_if_decoded_whole(tmp_path):
+    colors = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(colors).resize((1600, 1200)).save(photo := io.BytesIO(), "jpeg", exif=exif)
+    whole = ImageOps.fit(ImageOps.exif_transpose(Image.open(photo)), (64, 64), Image.Resampling.BILINEAR)
+    data = load(write_table(tmp_path / "set.parquet", [0, 1] * 6, cell=lambda _: photo.getvalue()))
+    assert np.abs(data.train.images[0].permute(1, 2, 0).int().numpy() - np.asarray(whole)).max() <= 3
+
+
+def test_parquet_is_decoded_as_it_is_read_and_never_held_whole(tmp_path, monkeypatch):
+    take, decode, events = parquet.Column.take, encoded.Encoded._pixels, []
+    monkeypatch.setattr(parquet.Column, "take", lambda *given: (events.append(1) or file for file in take(*given)))
+    monkeypatch.setattr(encoded.Encoded, "_pixels", lambda *given: events.append(-1) or decode(*given))
+    monkeypatch.setattr("trainables.data.own.INSPECTED", 1)
+    load(write_table(tmp_path / "set.parquet", [0, 1] * 120))
+    assert (events.count(-1), np.cumsum(events).max()) == (240, 1 + encoded.AT_ONCE)
 
 
 def test_images_are_decoded_once_until_a_file_changes(tmp_path, monkeypatch):

@@ -1,9 +1,10 @@
 """Images in files: only those that a study takes are decoded, in parallel, and once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol, TypeVar
@@ -19,7 +20,8 @@ from trainables.errors import BadInput
 
 MOST_BYTES = 8 * 2**30
 """Of one decoded split. Every worker holds all three."""
-AT_ONCE = 2000
+AT_ONCE = 64
+"""Encoded images in memory."""
 Result = TypeVar("Result")
 
 
@@ -31,7 +33,8 @@ class ImageFile(NamedTuple):
 class Shelf(Protocol):
     """Where encoded images lie."""
 
-    def take(self, rows: list[int]) -> list[ImageFile]: ...
+    def take(self, rows: list[int]) -> Iterable[ImageFile]:
+        """`rows` ascend."""
 
     def files(self, rows: list[int]) -> Sequence[Path]:
         """Those whose change would change these images."""
@@ -71,9 +74,9 @@ class Encoded:
             )
 
         def decode() -> dict[str, Tensor]:
-            images, files = np.empty((len(rows), *self.shape), np.uint8), self.shelf.take(rows)
-            for first in range(0, len(rows), AT_ONCE):
-                images[first : first + AT_ONCE] = read_each(self._pixels, files[first : first + AT_ONCE])
+            images, order = np.empty((len(rows), *self.shape), np.uint8), np.argsort(rows)
+            for place, pixels in zip(order, read_each(self._pixels, self.shelf.take(sorted(rows))), strict=True):
+                images[place] = pixels
             return {"images": torch.from_numpy(images)}
 
         images = cached(f"decoded-{fingerprint(self.shelf, rows, self.shape, self.crop)}", decode)["images"]
@@ -81,9 +84,11 @@ class Encoded:
 
     def _pixels(self, image: Image.Image) -> np.ndarray:
         channels, height, width = self.shape
+        if not self.crop:  # A JPEG decodes several times faster at a fraction of its size.
+            image.draft(None, (2 * max(height, width),) * 2)
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits to white
-            image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
+        if image.mode.startswith(("I", "F")):
+            image = _in_eight_bits(image)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("L" if channels == 1 else "RGB")
@@ -95,7 +100,15 @@ class Encoded:
         return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
 
 
-def read_each(read: Callable[[Image.Image], Result], files: list[ImageFile]) -> list[Result]:
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip 16 bits to white, and round fractions to black."""
+    pixels, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
+    if not 0 <= pixels.min() <= pixels.max() <= white:
+        raise ValueError(f"its pixels lie in {pixels.min():g}..{pixels.max():g}, outside 0..{white}")
+    return Image.fromarray((pixels * (255 / white)).round().astype(np.uint8))
+
+
+def read_each(read: Callable[[Image.Image], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
     def read_one(file: ImageFile) -> Result:
         try:
             with Image.open(file.content) as image:
@@ -104,8 +117,10 @@ def read_each(read: Callable[[Image.Image], Result], files: list[ImageFile]) -> 
             cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
             raise BadInput(f"cannot read {file.name} ({cause}); repair or remove it") from error
 
+    waiting = iter(files)
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:
-        return list(threads.map(read_one, files))
+        while batch := list(islice(waiting, AT_ONCE)):
+            yield from threads.map(read_one, batch)
 
 
 def fingerprint(shelf: Shelf, rows: list[int], *settings: object) -> str:

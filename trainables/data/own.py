@@ -74,14 +74,15 @@ def _stratified(labels: Tensor) -> Tensor:
 
 
 def _common_shape(pool: Encoded) -> Shape:
-    rows = pool.rows[:INSPECTED].tolist()
+    rows = sorted(pool.rows[:INSPECTED].tolist())
 
     def inspect(image: Image.Image) -> tuple[bool, int, int]:
         grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
-        return grey, *ImageOps.exif_transpose(image).size
+        # Turning an image decodes it, and a large one becomes a square either way.
+        return grey, *(image if max(image.size) > LARGEST_KEPT else ImageOps.exif_transpose(image)).size
 
     def decide() -> dict[str, Tensor]:
-        found = read_each(inspect, pool.shelf.take(rows))
+        found = list(read_each(inspect, pool.shelf.take(rows)))
         sizes = [(height, width) for _, width, height in found]
         kept = len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT
         size = sizes[0] if kept else [min(median_low(map(min, sizes)), LARGEST_MADE)] * 2

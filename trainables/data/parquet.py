@@ -1,6 +1,7 @@
 """Parquet files in the Hugging Face layout: a column of encoded images and a column of labels."""
 
 import io
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
-from trainables.data.encoded import ImageFile
+from trainables.data.encoded import AT_ONCE, ImageFile
 from trainables.data.listing import Listing, split_named
 from trainables.errors import BadInput
 
@@ -22,12 +24,18 @@ class Column:
     paths: list[Path]
     name: str
 
-    def take(self, rows: list[int]) -> list[ImageFile]:
-        with _opened(self.paths) as table:
-            cells = table.take(rows, columns=[self.name])[self.name].to_pylist()
-        contents = [cell["bytes"] if isinstance(cell, dict) else cell for cell in cells]
-        where = _where(self.paths)
-        return [ImageFile(f"row {row} of {where}", io.BytesIO(c or b"")) for row, c in zip(rows, contents, strict=True)]
+    def take(self, rows: list[int]) -> Iterator[ImageFile]:
+        """In one pass, so that a set may be larger than memory."""
+        first, where = 0, _where(self.paths)
+        with _opened(self.paths):
+            for path in self.paths:
+                file = pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
+                for batch in file.iter_batches(AT_ONCE, columns=[self.name]):
+                    for row in rows[bisect_left(rows, first) : bisect_left(rows, first + len(batch))]:
+                        cell = batch[0][row - first].as_py()
+                        content = cell["bytes"] if isinstance(cell, dict) else cell
+                        yield ImageFile(f"row {row} of {where}", io.BytesIO(content or b""))
+                    first += len(batch)
 
     def files(self, rows: list[int]) -> list[Path]:
         return self.paths
