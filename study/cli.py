@@ -1,11 +1,13 @@
 """What the commands share: the store option, and one-line errors."""
 
 import sys
+from io import TextIOWrapper
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import click
 
+from study.ports import bypass_proxies
 from study.store import Store
 from trainables.errors import BadInput
 
@@ -34,6 +36,8 @@ def say(text: str) -> None:
 
 
 def run_command(command: click.Command) -> NoReturn:
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # not every locale has a ρ
+    bypass_proxies()
     try:
         sys.exit(command(help_option_names=["-h", "--help"], standalone_mode=False))
     except click.Abort:

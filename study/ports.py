@@ -1,5 +1,6 @@
 """Ports on loopback, the only interface that we serve on: MLflow has no login."""
 
+import os
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,6 +9,12 @@ from trainables.errors import BadInput
 
 HOST = "127.0.0.1"
 MLFLOW_PORT, RAY_JOBS_PORT = 5000, 8265
+
+
+def bypass_proxies() -> None:
+    """For loopback, here and in child processes. A proxy cannot reach a tunnel, and would be sent Ray's token."""
+    if (hosts := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")) != "*":
+        os.environ["no_proxy"] = f"{hosts},{HOST},localhost".lstrip(",")
 
 
 def free_port(candidates: Iterable[int]) -> int:

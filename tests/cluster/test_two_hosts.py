@@ -78,7 +78,7 @@ def answer(cluster, tmp_path_factory):
         wait_until(mid_trial_on_the_worker, seconds=240)
         laptop.kill()
     ssh("worker", ". ~/robust-study/activate; ray stop --force")
-    attached = run("launch", *command, cwd=cwd)
+    attached = run("launch", *command, cwd=cwd, env={"http_proxy": "http://127.0.0.1:1", "no_proxy": ""})
     assert attached.returncode == 0, attached.stderr
     assert "attaching" in attached.stderr
     assert "a Ray cluster of 1 node" in attached.stderr

@@ -56,6 +56,10 @@ def test_usage_reports_are_off(watched):
         assert {env.get("MLFLOW_DISABLE_TELEMETRY") for env in environments(processes, word)} == {"true"}
 
 
+def test_ray_copies_no_working_directory_under_uv(watched):
+    assert {env.get("RAY_ENABLE_UV_RUN_RUNTIME_ENV") for env in environments(watched[1], "gcs_server")} == {"0"}
+
+
 def test_every_socket_is_on_loopback(watched):
     _, processes, addresses = watched
     assert addresses

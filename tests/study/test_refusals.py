@@ -56,3 +56,9 @@ def test_an_error_in_a_sweep_file_shows_its_line(tmp_path):
 @pytest.mark.parametrize("command", ["report", "ui"])
 def test_an_unknown_study(smoke, command):
     assert "nearest is 'sweep_rho-smoke'" in refusal(command, "sweep_rho", cwd=smoke.folder.parents[1])
+
+
+def test_a_terminal_without_greek_letters_is_no_error(tmp_path):
+    listed = run("launch", cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert (listed.returncode, listed.stderr) == (0, "")
+    assert r"\u03b1 schedule" in listed.stdout

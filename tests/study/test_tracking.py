@@ -48,6 +48,7 @@ def tracking_server(folder, port):
 def test_a_server_that_is_down_costs_no_result_and_is_filled_in_later(tmp_path):
     port = free_port()
     env = {"MLFLOW_TRACKING_URI": f"http://someone:secret@127.0.0.1:{port}"}
+    env |= {"http_proxy": f"http://127.0.0.1:{free_port()}", "no_proxy": "", "MLFLOW_ENABLE_ASYNC_LOGGING": "true"}
     alone = launch(*SMOKE, "--no-confirm", cwd=tmp_path, env=env)
     assert [(row["state"], row["mlflow_run_id"]) for row in alone.rows] == [("complete", None)] * 3
     assert "MLflow is behind" in alone.stderr

@@ -1,9 +1,7 @@
 """The report's figures."""
 
-import matplotlib
-
 from study.analysis.figures import axis, learning, robustness, search
-from study.analysis.figures.canvas import STYLE, Plot
+from study.analysis.figures.canvas import Plot, styled
 from study.analysis.ranking import best_per_arm, finalists, standings
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict
@@ -16,7 +14,7 @@ def draw(table: Table, verdict: Verdict, importances: dict[str, float]) -> dict[
     if not (leaders := finalists(ranked)):
         return {}
     arms = best_per_arm(ranked)
-    with matplotlib.rc_context(STYLE):
+    with styled():
         return {
             "axis": [*axis.plots(arms, about), *robustness.trade_off(arms, about)],
             "audit": list(robustness.audited(verdict.audit, about)),

@@ -2,12 +2,13 @@
 
 import io
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-import matplotlib
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -46,13 +47,18 @@ FAR = 4
 """Times the range of the axis arms."""
 
 
+def styled() -> AbstractContextManager[None]:
+    """From matplotlib's defaults, because a user's own settings may send every name through LaTeX."""
+    return matplotlib.style.context(["default", STYLE])
+
+
 @dataclass(frozen=True)
 class Plot:
     description: str
     figure: Figure
 
     def save(self, kind: str) -> bytes:
-        with matplotlib.rc_context(STYLE):
+        with styled():
             self.figure.savefig(content := io.BytesIO(), format=kind, dpi=150, metadata=UNDATED[kind])
         return content.getvalue()
 

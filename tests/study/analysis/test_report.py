@@ -6,6 +6,7 @@ from base64 import b64decode
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -39,6 +40,16 @@ def test_the_report_stands_alone_and_users_text_stays_text():
     figures = [ElementTree.fromstring(b64decode(data)) for data in re.findall(r'base64,([^"]+)', page)]
     assert len(figures) == 4
     assert {NAME, "ρ", "0.5", "0.9", "digits, quick scale"} <= set(figures[0].itertext())
+
+
+def test_a_users_matplotlib_settings_change_no_figure():
+    def figures():
+        return [plot.svg for plots in draw(made, judge(made), {}).values() for plot in plots]
+
+    made = hostile()
+    with matplotlib.rc_context({"text.usetex": True, "savefig.bbox": "tight", "lines.linewidth": 9}):
+        theirs = figures()
+    assert theirs == figures()
 
 
 def test_the_main_table_has_the_means_and_names_stay_text_in_csv_and_latex():
