@@ -14,6 +14,8 @@ from trainables.errors import BadInput, unknown
 BUILT_IN = {
     path.stem: path for kind in ("sweep", "compare") for path in sorted(Path(__file__).parent.glob(f"{kind}_*.py"))
 }
+USER_SWEEP = "user_sweep"
+"""The name that a user's file is imported under."""
 
 
 def questions() -> dict[str, str]:
@@ -44,9 +46,10 @@ def sweep_file(typed: str) -> Path:
 
 
 def _import_file(path: Path) -> ModuleType:
-    spec = spec_from_file_location("user_sweep", path.resolve())
+    spec = spec_from_file_location(USER_SWEEP, path.resolve())
     assert spec and spec.loader
     module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.append(str(path.resolve().parent))  # last, so that its neighbours hide no library
     try:
         spec.loader.exec_module(module)
     except Exception as error:

@@ -1,15 +1,11 @@
 """What a launch is to run, fully resolved."""
 
-import ast
-import inspect
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from hashlib import sha256
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from search_spaces import Arm, Sweep
@@ -17,12 +13,13 @@ from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
 from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, survey, varied
+from study.user_code import source_digest, user_modules
 from trainables.compiling import deciding
 from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
 from trainables.hardware import gpu_share
-from trainables.method import Method, user_modules
+from trainables.method import Method
 
 COMPILE_SHARED, COMPILE_ALONE = 500, 10_000
 """The steps from which a trial is compiled, where trials share their program and where each may need its own.
@@ -175,7 +172,7 @@ class Plan:
             definition[f"baseline {baseline.name}"] = f"{baseline.method.name} {label(baseline.pins)}".strip()
         definition |= {f"arm {arm.name}": f"{arm.method.name} {label(arm.pins)}" for arm in self.arms if arm.pins}
         if modules := user_modules(self.methods.values()):
-            definition["source of the method"] = _source_digest(modules)
+            definition["source of the method"] = source_digest(modules)
         return definition | self.constants | varied(self.nuisance | self.fitted)
 
     @property
@@ -201,10 +198,3 @@ class Plan:
     def _with_defaults(self, method: type[Method], values: Params) -> Params:
         known = method.parameters_by_name()
         return asdict(method.Config(**{key: value for key, value in (self.fixed | values).items() if key in known}))
-
-
-def _source_digest(modules: list[ModuleType]) -> str:
-    """Of the code alone: comments, layout and the `Sweep(...)` statement, whose axis may grow, are left out."""
-    statements = [ast.unparse(node) for module in modules for node in ast.parse(inspect.getsource(module)).body]
-    code = [text for text in statements if "Sweep(" not in text.partition("\n")[0]]
-    return sha256("\n".join(code).encode()).hexdigest()[:12]

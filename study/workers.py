@@ -13,9 +13,10 @@ import torch
 
 from study.analysis.phrases import count
 from study.local_ray import import_ray, local_ray
+from study.user_code import user_modules
 from trainables.errors import BadInput
 from trainables.hardware import training_precision
-from trainables.method import Method, user_modules
+from trainables.method import Method
 from trainables.startup import collector_paused
 
 

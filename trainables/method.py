@@ -1,10 +1,8 @@
 """What a way to train must provide."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
-from types import ModuleType
 from typing import Any, ClassVar, Self
 
 import torch
@@ -140,9 +138,3 @@ class Method(nn.Module):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         # torch.func.functional_call reaches only `forward`.
         return self.loss(batch)
-
-
-def user_modules(methods: Iterable[type[Method]]) -> list[ModuleType]:
-    """Where the methods that are not built in, and their parents, are defined."""
-    classes = [c for method in methods for c in method.__mro__ if issubclass(c, Method)]
-    return [sys.modules[name] for name in sorted({c.__module__ for c in classes if not c.is_built_in()})]
