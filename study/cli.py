@@ -1,6 +1,7 @@
 """What the commands share: the store option, and one-line errors."""
 
 import sys
+from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import NoReturn, cast
@@ -32,7 +33,8 @@ class Unreachable(Exception):
 
 def say(text: str) -> None:
     """Progress and notices go to standard error."""
-    print(text, file=sys.stderr, flush=True)
+    with suppress(OSError):  # A study must be able to save its state after its reader has gone.
+        print(text, file=sys.stderr, flush=True)
 
 
 def run_command(command: click.Command) -> NoReturn:

@@ -1,4 +1,4 @@
-"""A request to stop cleanly: Ctrl-C, SIGTERM, or a reason of our own."""
+"""A request to stop cleanly: Ctrl-C, SIGTERM, a closed terminal, or a reason of our own."""
 
 import math
 import signal
@@ -16,9 +16,12 @@ class Interrupt:
     def listen(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self.receive)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+            signal.signal(signal.SIGHUP, self.receive)
 
     def receive(self, number: int, _frame: object = None) -> None:
-        self.deadline = time.monotonic() + (0 if self.signal else GRACE_SECONDS)
+        impatient = self.signal and number != signal.SIGHUP  # both the shell and the kernel report a hang-up
+        self.deadline = time.monotonic() + (0 if impatient else GRACE_SECONDS)
         self.signal = self.signal or number
 
     def halt(self, reason: str) -> None:

@@ -18,8 +18,8 @@ def point_artifacts_here(store: Store, served_too: bool = False) -> None:
     if not store.database.exists():
         return
     root, here = rf"file://.*/{store.artifacts.name}(?=/)" + "|mlflow-artifacts:" * served_too, store.artifacts.as_uri()
-    # A read-only store keeps its old paths.
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(store.database, timeout=30)) as database, database:
+    # A read-only database keeps its old paths, and a damaged one must not keep back the answer.
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(store.database, timeout=30)) as database, database:
         locations = database.execute("SELECT artifact_location FROM experiments").fetchall()
         for old in {found[0] for (location,) in locations if (found := re.match(root, location or ""))} - {here}:
             for table, columns in COLUMNS.items():

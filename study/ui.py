@@ -86,7 +86,6 @@ def _runs_page(store: Store, ledger: Ledger) -> str:
 def _serve(store: Store, port: int, page: str) -> int:
     interrupt = Interrupt()
     interrupt.listen()
-    signal.signal(signal.SIGHUP, interrupt.receive)
     command = [*server_command(store.tracking_uri, port), "--default-artifact-root", store.artifacts.as_uri()]
     say("Starting MLflow...")
     with tempfile.TemporaryFile("w+") as log:

@@ -87,7 +87,7 @@ class Loop:
             return Program(loss, self.method, self.precision, *groups)
         except CannotCompile as error:
             self.compiled = False
-            self.notice = f"Steps are not compiled, which needs a C++ compiler; --compile never skips trying ({error})"
+            self.notice = f"Steps are not compiled: that needs a C++ compiler and a writable cache ({error})"
             return None
 
     def draw_batch(self) -> Batch:

@@ -79,6 +79,13 @@ def test_training_never_waits_for_a_tracking_server(tmp_path):
     assert [(row["state"], row["mlflow_run_id"]) for row in study.rows] == [("complete", None)] * 3
 
 
+def test_a_damaged_mlflow_database_keeps_back_no_answer(smoke, tmp_path):
+    shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
+    (tmp_path / "results/mlflow.db").write_bytes(b"no database" * 500)
+    reported = run("report", smoke.folder.name, cwd=tmp_path)
+    assert smoke.answer["verdict"][0] in reported.stdout, reported.stderr
+
+
 def test_a_copied_store_serves_its_own_artifacts(smoke, tmp_path):
     shutil.copytree(smoke.folder.parent, tmp_path / "results")
     assert run("report", smoke.folder.name, cwd=tmp_path).returncode == 0

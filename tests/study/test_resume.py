@@ -1,12 +1,17 @@
 """However a launch ends, launching again gives an unbroken run's results."""
 
 import os
+import pty
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
+from mlflow import MlflowClient
 
 from study.ledger import Ledger
+from study.store import Store
 from tests.study.commands import SWEEPS, Launched, launch, started, wait_until
 
 PACED = [SWEEPS / "paced.py", "--no-confirm"]
@@ -56,6 +61,23 @@ def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status
     unfinished = [row["trial"] for row in stopped.rows if row["state"] == "unfinished"]
     assert all(stopped.ledger.resume_state(trial).exists() for trial in unfinished)
     assert_ends_as_unbroken(tmp_path, unbroken)
+
+
+@pytest.mark.slow
+def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
+    screen, terminal = pty.openpty()
+    command = ["setsid", "--ctty", sys.executable, "-m", "study.launch", *PACED]
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TERM": "xterm"}, **streams) as launcher:
+        os.close(terminal)
+        wait_for_mid_study(tmp_path)
+        os.close(screen)
+        launcher.wait(120)
+    ledger = Ledger(tmp_path / "results/paced")
+    unfinished = [record.trial for record in ledger.records if record.state == "unfinished"]
+    assert unfinished and all(ledger.resume_state(trial).exists() for trial in unfinished)
+    runs = MlflowClient(Store(tmp_path / "results").embedded_uri).search_runs(["1"])
+    assert {run.info.status for run in runs} == {"FINISHED", "KILLED"}
 
 
 def test_kill_9_loses_no_finished_trial_and_leaves_no_mirror_behind(tmp_path, unbroken):
