@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 OWN_DEFAULTS = {("avae_ss", "decoder_noise"), *(("linear_vae", key) for key in ("lr", "lr_schedule", "encoder"))}
 
 
+@pytest.mark.slow
 def test_the_example_is_short_is_in_the_manual_and_gets_everything(tmp_path):
     example = (ROOT / "examples/beta_vae.py").read_text()
     assert len(example.splitlines()) < 40

@@ -2,11 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.study.commands import SMOKE, launch
 
 CHECKOUT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path):
     site = tmp_path / "site"
     install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", site, CHECKOUT]

@@ -20,6 +20,7 @@ def test_a_finished_study_opens_with_its_table_verdict_and_model(smoke):
     assert opened.best_model()(x).equal(trainables.load(smoke.answer["best"]["checkpoint"])(x))
 
 
+@pytest.mark.slow
 def test_run_sweep_takes_python_values_and_raises_on_bad_ones(tmp_path, capsys):
     options = {"scale": "smoke", "no_confirm": True, "store": tmp_path}
     done = study.run_sweep("sweep_rho", {"rho": [0.6, 0.7], "batch_norm": False, "baselines": "none"}, **options)

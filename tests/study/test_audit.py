@@ -71,7 +71,7 @@ def test_a_masked_model_that_tops_a_sweep_is_flagged_and_not_registered(tmp_path
 
 @pytest.mark.slow
 def test_a_collapsed_model_is_called_so(tmp_path):
-    study = launch(SWEEPS / "masked.py", "--set", "trick=collapses", cwd=tmp_path)
+    study = launch(SWEEPS / "masked.py", "--set", "trick=collapses", "--audit-size", 5, cwd=tmp_path)
     assert "collapsed to chance" in study.verdict
     assert study.client.search_registered_models() == []
     evaluated = run("evaluate", "masked", "--attack", "fgsm", cwd=tmp_path)

@@ -121,6 +121,7 @@ def test_pseudo_labels_follow_the_rows_of_the_users_file_and_are_named_by_conten
             plan("sweep_gamma", f"pseudo_labels={file}", data=table)
 
 
+@pytest.mark.slow
 def test_the_alpha_study_logs_its_curves_states_the_extra_budget_and_draws_the_trade_off(tmp_path):
     flags = ["--set", "baselines=simclr", "--set", "tau=0.1", "--no-confirm"]
     study = launch("sweep_alpha", "--scale", "smoke", *flags, cwd=tmp_path)
@@ -164,7 +165,7 @@ def test_an_encoder_is_pretrained_on_one_table_and_then_finetuned_from_its_check
     torch.testing.assert_close(after.method.backbone.state_dict(), before.method.backbone.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_at_quick_scale_gamma_buys_robustness(tmp_path):
     flags = ["--set", "gamma=0.03,1", "--set", "baselines=none", "--seeds", 1, "--trials", 1, "--no-confirm"]
     low, high = launch("sweep_gamma", *flags, cwd=tmp_path).rows

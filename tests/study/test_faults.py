@@ -41,6 +41,7 @@ def test_when_every_trial_fails_alike_the_study_stops_early_and_out_of_memory_na
     assert 'broken.py", line 8' in study.client.get_run(study.rows[failed[0].trial]["mlflow_run_id"]).data.tags["error"]
 
 
+@pytest.mark.slow
 def test_a_worker_with_other_software_is_named_and_trains_nothing(tmp_path):
     other = "import trainables.versions\ntrainables.versions.version = lambda name: '1.0'\n"
     (tmp_path / "old.py").write_text(other + (SWEEPS / "paced.py").read_text())

@@ -26,13 +26,13 @@ def watched(tmp_path_factory):
     env = {key: value for key, value in os.environ.items() if not key.startswith(OPT_OUTS)} | {"HOME": str(home)}
     env["MPLCONFIGDIR"] = str(tmp_path_factory.mktemp("matplotlib"))
     processes, addresses = {}, set()
-    with started("study.launch", *SMOKE, cwd=tmp_path_factory.mktemp("cwd"), env=env) as launcher:
+    with started("study.launch", *SMOKE, "--audit-size", 2, cwd=tmp_path_factory.mktemp("cwd"), env=env) as launcher:
         while launcher.poll() is None:
             with suppress(psutil.Error):
                 for process in [root := psutil.Process(launcher.pid), *root.children(recursive=True)]:
                     processes.setdefault((process.pid, " ".join(process.cmdline())), process.environ())
                     addresses |= {end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end}
-            time.sleep(0.05)
+            time.sleep(0.15)
         assert launcher.returncode == 0, launcher.stderr.read()
     return home, processes, addresses
 

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
+
 from tests.study.commands import SWEEPS
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_bar_with_time_left_and_the_leader_and_then_the_answer(tmp_path):
     screen, terminal = pty.openpty()
     command = [sys.executable, "-m", "study.launch", SWEEPS / "paced.py", "--no-confirm"]

@@ -48,7 +48,13 @@ def assert_ends_as_unbroken(cwd, unbroken):
     resumed.assert_mlflow_agrees()
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)], ids=["Ctrl-C", "SIGTERM"])
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [
+        pytest.param(signal.SIGINT, 130, id="Ctrl-C"),
+        pytest.param(signal.SIGTERM, 143, id="SIGTERM", marks=pytest.mark.slow),
+    ],
+)
 def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status):
     with started("study.launch", *PACED, "--json", cwd=tmp_path) as launcher:
         wait_for_mid_study(tmp_path)

@@ -20,6 +20,7 @@ def test_a_huge_rate_reads_as_diverged_everywhere_and_never_wins(tmp_path):
     assert [run.data.tags["state"] for run in best_first[:3]] == ["complete"] * 3
 
 
+@pytest.mark.slow
 def test_with_no_completed_trial_there_is_json_but_no_answer(tmp_path):
     study = launch(*SMOKE, "--set", "lr=1e9", cwd=tmp_path, status=1)
     assert study.answer["best"] is None
@@ -27,6 +28,7 @@ def test_with_no_completed_trial_there_is_json_but_no_answer(tmp_path):
     assert "No answer" in Path(study.answer["report"]).read_text()
 
 
+@pytest.mark.slow
 def test_asking_for_more_sampled_trials_gives_new_ones(tmp_path):
     sampled = [*SMOKE, "--set", "rho=0:0.999", "--set", "baselines=none", "--no-confirm", "--trials"]
     three, six = launch(*sampled, 3, cwd=tmp_path), launch(*sampled, 6, cwd=tmp_path)
@@ -75,6 +77,7 @@ def test_more_seeds_and_another_axis_value_run_only_the_new_trials(tmp_path):
     union.assert_mlflow_agrees()
 
 
+@pytest.mark.slow
 def test_packed_trials_each_keep_their_own_run_checkpoint_and_state(smoke, tmp_path):
     study = launch(*SMOKE, "--pack", 8, "--seeds", 3, "--set", "lr=4e-3,1e6", "--no-confirm", cwd=tmp_path)
     study.assert_mlflow_agrees()

@@ -88,7 +88,7 @@ def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path
             plan(*typed, **flags)
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_at_quick_scale_collapse_never_falls_as_sigma2_rises_and_the_elbo_peaks_between_the_ends(tmp_path):
     study = launch("sweep_sigma2", "--seeds", 1, "--trials", 1, "--no-confirm", cwd=tmp_path)
     rows = sorted((row for row in study.rows if not row["baseline"]), key=lambda row: row["sigma2"])

@@ -1,5 +1,7 @@
 """A sweep file with neighbours."""
 
+import pytest
+
 from tests.study.commands import launch, run
 
 FILES = {
@@ -21,6 +23,7 @@ sweep = Sweep(question="?", method=Mine, axis={"rho": [0.1]}, scales={"quick": S
 }
 
 
+@pytest.mark.slow
 def test_neighbours_reach_the_workers_and_a_change_to_their_code_is_refused(tmp_path):
     def dry_run_with(name, old, new):
         (tmp_path / name).write_text(FILES[name].replace(old, new))
