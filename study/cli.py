@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
-from typing import NoReturn, cast
+from typing import NoReturn
 
 import click
 
@@ -38,7 +38,8 @@ def say(text: str) -> None:
 
 
 def run_command(command: click.Command) -> NoReturn:
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")  # not every locale has a ρ
+    if isinstance(sys.stdout, TextIOWrapper):  # a notebook's is not
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every locale has a ρ
     bypass_proxies()
     try:
         sys.exit(command(help_option_names=["-h", "--help"], standalone_mode=False))
