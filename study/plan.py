@@ -73,13 +73,13 @@ class Plan:
     @cached_property
     def gpu_share(self) -> float:
         """What its largest model needs."""
-        return max(gpu_share(configuration.params) for configuration, _ in self._surveyed)
+        return max(gpu_share(configuration.params) for configuration, _ in self.surveyed)
 
     @property
     def idle(self) -> dict[str, str]:
         """Each key that the user set or the sweep varies and that changes no trial, with what switches it off."""
         reasons: dict[str, set[str | None]] = defaultdict(set)
-        for configuration, arm in self._surveyed:
+        for configuration, arm in self.surveyed:
             params = configuration.params
             switches = arm.method.Config(**params).idle() if arm.method.is_built_in() else {}
             for key in (self.options["settings"] | self.axis).keys() & (params.keys() - arm.pins.keys()):
@@ -87,14 +87,14 @@ class Plan:
         return {key: " or ".join(sorted(map(str, why))) for key, why in sorted(reasons.items()) if None not in why}
 
     @cached_property
-    def _surveyed(self) -> list[tuple[Configuration, Arm]]:
-        arms = {arm.name: arm for arm in self.arms}
-        found = []
-        for point in survey(self.axis | self.nuisance | self.fitted):
-            for baseline in (None, *self.baselines):
-                configuration = self.configuration(point, baseline)
-                found.append((configuration, baseline or arms[configuration.alias]))
-        return found
+    def surveyed(self) -> list[tuple[Configuration, Arm]]:
+        return [pair for point in survey(self.axis | self.nuisance | self.fitted) for pair in self.arms_at(point)]
+
+    def arms_at(self, point: Params) -> list[tuple[Configuration, Arm]]:
+        """The axis arm's configuration at these values, then each baseline's."""
+        on_axis = self.configuration(point)
+        arm = next(arm for arm in self.arms if arm.name == on_axis.alias)
+        return [(on_axis, arm), *((self.configuration(point, baseline), baseline) for baseline in self.baselines)]
 
     def compile_from(self, params: Params, on_gpu: bool) -> float:
         """Compiled steps round differently, so this depends neither on the cache nor on what a relaunch can change."""

@@ -12,7 +12,7 @@ from study import settings
 from study.inputs import load_inputs
 from study.plan import Plan
 from study.results import COLUMNS
-from study.space import Space, contains, grid_size, has_range, label, listed_values, survey
+from study.space import Space, contains, grid_size, has_range, label, listed_values
 from study.warm_start import WarmStart, read_warm_start
 from trainables.config import PATHS, SCORING, SIZES, Params
 from trainables.errors import BadInput, unknown
@@ -198,10 +198,7 @@ def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
         key: choice.high if isinstance(choice, FloatDistribution | IntDistribution) else listed_values(choice)[-1]
         for key, choice in space.items()
     }
-    for point in [*survey(space), largest]:
-        for baseline in (None, *plan.baselines):
-            configuration = plan.configuration(point, baseline)
-            method = plan.methods[configuration.method]
-            method.check(method.Config(**configuration.params), plan.data)
-            if warm_start:
-                warm_start.check(configuration)
+    for configuration, arm in [*plan.surveyed, *plan.arms_at(largest)]:
+        arm.method.check(arm.method.Config(**configuration.params), plan.data)
+        if warm_start:
+            warm_start.check(configuration)
