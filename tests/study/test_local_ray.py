@@ -32,7 +32,7 @@ def watched(tmp_path_factory):
                 for process in [root := psutil.Process(launcher.pid), *root.children(recursive=True)]:
                     processes.setdefault((process.pid, " ".join(process.cmdline())), process.environ())
                     addresses |= {end.ip for c in process.net_connections() for end in (c.laddr, c.raddr) if end}
-            time.sleep(0.15)
+            time.sleep(0.05)
         assert launcher.returncode == 0, launcher.stderr.read()
     return home, processes, addresses
 
