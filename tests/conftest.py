@@ -20,6 +20,7 @@ def own_environment(tmp_path_factory):
         patch.setenv("STUDY_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        patch.setenv("LOKY_MAX_CPU_COUNT", "2")  # on more cores, a study would end before a test could interrupt it
         yield
 
 

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from study.store import Store
 from tests.study.commands import SWEEPS, Launched, launch, started, wait_until
 
 PACED = [SWEEPS / "paced.py", "--no-confirm"]
+CRAWL = {"CRAWL": "1"}
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +25,13 @@ def unbroken(tmp_path_factory):
 
 
 def wait_for_mid_study(cwd):
-    """Until a trial has completed and another is part of the way through its epochs."""
+    """Until a trial has completed and one that crawls is part of the way through its epochs."""
     ledger = Ledger(cwd / "results" / "paced")
 
     def mid_study():
         ledger.catch_up()
-        return {"complete", "unfinished"} <= {record.state for record in ledger.records if record.curve}
+        states = {(r.state, r.slot.configuration.params["rho"] > 0.5) for r in ledger.records if r.curve}
+        return {("complete", False), ("unfinished", True)} <= states
 
     wait_until(mid_study)
 
@@ -56,7 +59,7 @@ def assert_ends_as_unbroken(cwd, unbroken):
     ],
 )
 def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status):
-    with started("study.launch", *PACED, "--json", cwd=tmp_path) as launcher:
+    with started("study.launch", *PACED, "--json", cwd=tmp_path, env=os.environ | CRAWL) as launcher:
         wait_for_mid_study(tmp_path)
         os.killpg(launcher.pid, number)  # to the whole group, as a terminal or `timeout` sends it
         stopped = Launched(*launcher.communicate(timeout=120))
@@ -65,7 +68,7 @@ def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status
     assert "No claim yet" in stopped.verdict
     stopped.assert_mlflow_agrees()
     unfinished = [row["trial"] for row in stopped.rows if row["state"] == "unfinished"]
-    assert all(stopped.ledger.resume_state(trial).exists() for trial in unfinished)
+    assert unfinished and all(stopped.ledger.resume_state(trial).exists() for trial in unfinished)
     assert_ends_as_unbroken(tmp_path, unbroken)
 
 
@@ -74,7 +77,7 @@ def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
     screen, terminal = pty.openpty()
     command = ["setsid", "--ctty", sys.executable, "-m", "study.launch", *PACED]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
-    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TERM": "xterm"}, **streams) as launcher:
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | CRAWL | {"TERM": "xterm"}, **streams) as launcher:
         os.close(terminal)
         wait_for_mid_study(tmp_path)
         os.close(screen)
@@ -87,7 +90,7 @@ def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
 
 
 def test_kill_9_loses_no_finished_trial_and_leaves_no_mirror_behind(tmp_path, unbroken):
-    with started("study.launch", *PACED, cwd=tmp_path) as launcher:
+    with started("study.launch", *PACED, cwd=tmp_path, env=os.environ | CRAWL) as launcher:
         wait_for_mid_study(tmp_path)
         children = psutil.Process(launcher.pid).children(recursive=True)
         (mirror,) = [child for child in children if "study.mirror" in child.cmdline()]
@@ -97,5 +100,6 @@ def test_kill_9_loses_no_finished_trial_and_leaves_no_mirror_behind(tmp_path, un
     try:
         assert_ends_as_unbroken(tmp_path, unbroken)
     finally:
-        for child in filter(psutil.Process.is_running, children):  # Ray's agents would linger for a minute
-            child.kill()
+        for child in children:  # Ray's agents would linger for a minute
+            with suppress(psutil.NoSuchProcess):
+                child.kill()

@@ -1,5 +1,9 @@
-"""Trials slow enough to interrupt in the middle, on any machine."""
+"""Trials slow enough to interrupt in the middle, on any machine.
 
+With CRAWL set, those above the lowest rho take 20 s more after their first epoch, so a stop finds one running.
+"""
+
+import os
 import time
 
 from search_spaces import Scale, Sweep
@@ -7,8 +11,13 @@ from trainables.methods import AVAE
 
 
 class Paced(AVAE):
+    rows_seen = 0
+
     def batch(self, rows, generator):
         time.sleep(0.06)
+        if "CRAWL" in os.environ and self.config.rho > 0.5 and self.rows_seen >= self.config.train_size:
+            time.sleep(1)
+        self.rows_seen += len(rows)
         return super().batch(rows, generator)
 
 
