@@ -75,7 +75,8 @@ def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status
 @pytest.mark.slow
 def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
     screen, terminal = pty.openpty()
-    command = ["setsid", "--ctty", sys.executable, "-m", "study.launch", *PACED]
+    # Tests may run under nohup, and a launch that inherits an ignored SIGHUP rightly goes on.
+    command = ["setsid", "--ctty", "env", "--default-signal=HUP", sys.executable, "-m", "study.launch", *PACED]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | CRAWL | {"TERM": "xterm"}, **streams) as launcher:
         os.close(terminal)
