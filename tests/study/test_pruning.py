@@ -12,28 +12,17 @@ from trainables.method import METHODS
 from trainables.trial import Trial
 
 
-def test_hopeless_points_read_as_pruned_everywhere_and_never_compete(tmp_path):
-    # Lists run in order, so each arm's two sound widths finish before the last, whose code is too small, is judged.
-    settings = [
-        "--set",
-        "encoder=48,64,8x1",
-        "--set",
-        "epochs=4",
-        "--set",
-        "rho=0.5",
-        "--set",
-        "eps=0.02",
-        "--set",
-        "lr=4e-3",
-    ]
-    command = [*SMOKE, *settings, "--no-confirm", "--seeds"]
-    study = launch(*command, 4, "--prune", cwd=tmp_path)
+@pytest.mark.parametrize("pack", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_hopeless_points_read_as_pruned_everywhere_and_never_compete(tmp_path, pack):
+    # One worker runs lists in order, so each arm's two sound widths finish before the one that is too small is judged.
+    settings = [f"--set={text}" for text in ("encoder=48,64,8x1", "epochs=4", "rho=0.5", "eps=0.02", "lr=4e-3")]
+    command = [*SMOKE, *settings, "--no-confirm", "--pack", pack, "--seeds"]
+    study = launch(*command, 4, "--prune", cwd=tmp_path, env={"LOKY_MAX_CPU_COUNT": "1"})
     study.assert_mlflow_agrees()
     assert all(row["state"] == "complete" for row in study.rows if row["encoder"] != "8x1")
     assert {row["arm"] for row in study.rows if row["state"] == "pruned" and not row["seed"]} == {"rho=0.5", "vae"}
     pruned = [record for record in study.ledger.records if record.state == "pruned"]
-    assert max(len(record.curve) for record in pruned if not record.slot.seed) == 1
-    assert not all(record.curve for record in pruned), "later seeds never start"
+    assert [len(record.curve) for record in pruned] == ([1] * pack + [0] * (4 - pack)) * 2, "later seeds never start"
     assert all(study.rows[record.trial]["val/robust_accuracy"] is None for record in pruned)
     assert "Pruning ended 2 configurations" in study.verdict
     report = Path(study.answer["report"]).read_text()
