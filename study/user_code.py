@@ -9,6 +9,7 @@ from types import ModuleType
 
 from search_spaces.catalogue import USER_SWEEP
 from study.code import PACKAGES
+from study.neighbours import neighbours, parsed
 from trainables.method import Method
 
 
@@ -25,7 +26,10 @@ def user_modules(methods: Iterable[type[Method]]) -> list[ModuleType]:
 
 def source_digest(modules: list[ModuleType]) -> str:
     """Of the code alone: comments, layout and the `Sweep(...)` statement, whose axis may grow, are left out."""
-    statements = [ast.unparse(node) for module in modules for node in ast.parse(_file(module).read_bytes()).body]
+    files = [_file(module) for module in modules]
+    if USER_SWEEP in sys.modules:  # What a function imports has not been imported yet.
+        files += [file for _, file in sorted(neighbours(_file(sys.modules[USER_SWEEP])).items())]
+    statements = [ast.unparse(node) for file in dict.fromkeys(files) for node in parsed(file).body]
     code = [text for text in statements if "Sweep(" not in text.partition("\n")[0]]
     return sha256("\n".join(code).encode()).hexdigest()[:12]
 

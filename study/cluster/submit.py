@@ -15,6 +15,7 @@ from study.cli import Unreachable, say
 from study.cluster.head import Head
 from study.code import staged_code
 from study.interrupt import Interrupt
+from study.neighbours import staged_sweep
 from study.ports import HOST, RAY_JOBS_PORT, free_port
 from study.store import CLUSTER_VARIABLE
 from trainables.config import PATHS
@@ -59,7 +60,12 @@ def _with_files_sent(head: Head, options: dict[str, Any]) -> dict[str, Any]:
         if value.lower() in SETS:
             return value
         say(f"Sending {value} to the head")
-        return head.upload(path.resolve(), f"robust-study/inputs/{sha256(bytes(path.resolve())).hexdigest()[:12]}")
+        path = path.resolve()
+        there = f"robust-study/inputs/{sha256(bytes(path)).hexdigest()[:12]}"
+        if path.suffix != ".py":
+            return head.upload(path, there)
+        with staged_sweep(path) as folder:
+            return f"{head.upload(folder, there)}/{path.name}"
 
     settings = {key: sent(text) if key in PATHS else text for key, text in options["settings"].items()}
     return options | {"sweep": sent(options["sweep"]), "data": sent(options.get("data")), "settings": settings}

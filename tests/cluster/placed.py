@@ -1,11 +1,10 @@
 """Slow enough to lose a node under, and it logs where each epoch ran and whose code it was."""
 
-import socket
 import time
 
 import torch
+from whereabouts import facts
 
-import trainables
 from search_spaces import Scale, Sweep
 from search_spaces.recipes import AVAE_SMOKE
 from trainables.methods import AVAE
@@ -14,8 +13,7 @@ from trainables.methods import AVAE
 class Placed(AVAE):
     def loss(self, batch):
         time.sleep(0.04)
-        facts = {"on_worker": socket.gethostname() == "worker", "shipped": "working_dir_files" in trainables.__file__}
-        return super().loss(batch) | {name: torch.tensor(float(fact)) for name, fact in facts.items()}
+        return super().loss(batch) | {name: torch.tensor(float(fact)) for name, fact in facts().items()}
 
 
 placed = Sweep(
