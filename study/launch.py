@@ -55,6 +55,12 @@ SEED_COUNT = click.IntRange(1, 10_000)
     default="auto",
     help="Compile the VAE family's steps. auto does so on CPUs, where it pays back.",
 )
+@click.option(
+    "--step-timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    help="Fail a trial that goes this long without a step.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
 def launch(
@@ -74,6 +80,7 @@ def launch(
     gpus: float | None,
     pack: int | None,
     compile: str,
+    step_timeout: float | None,
     dry_run: bool,
     as_json: bool,
 ) -> int:
@@ -119,6 +126,7 @@ def launch(
         pack=pack,
         compiling=compile,
         gpus=gpus,
+        step_timeout=step_timeout,
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )
     if tracker is None:

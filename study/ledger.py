@@ -56,13 +56,6 @@ class Ledger:
     def _earlier_best(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}-best.safetensors"
 
-    def model(self, trial: int) -> Path:
-        return self.folder / "models" / f"trial-{trial}"
-
-    def is_promoted(self, audit: Audit) -> bool:
-        """Whether its trial belongs in the registry."""
-        return audit.passed and self.model(audit.trial).exists()
-
     def resume_state(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}.resume"
 

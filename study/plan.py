@@ -57,6 +57,8 @@ class Plan:
     compiling: str
     gpus: float | None
     """The share of a GPU that the user gave a worker."""
+    step_timeout: float | None
+    """The seconds that the user lets a trial go without a step."""
     options: dict[str, Any]
     """The launch's own, from which the verdict writes commands."""
     init: bytes | None

@@ -42,6 +42,7 @@ def make_plan(
     pack: int | None = None,
     compiling: str = "auto",
     gpus: float | None = None,
+    step_timeout: float | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Plan:
     """`None` takes the scale's own value. Raises `BadInput`."""
@@ -107,6 +108,7 @@ def make_plan(
         pack=pack,
         compiling=compiling,
         gpus=gpus,
+        step_timeout=step_timeout,
         options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
         init=warm_start.content if warm_start else None,
     )

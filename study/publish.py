@@ -13,6 +13,7 @@ from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
 from study.ledger import Ledger
 from study.moving import point_artifacts_here
+from study.promotion import is_promoted
 from study.results import PARQUET, results_table, write_parquet
 from study.store import Store
 from study.tracking import MirrorIndex
@@ -73,7 +74,7 @@ def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | Non
     if drain:
         drain(verdict)
     index, audit = MirrorIndex.read(store, ledger.folder), verdict.audit
-    promoted = audit and ledger.is_promoted(audit)
+    promoted = audit and is_promoted(ledger, audit)
     results = write_parquet(table, index.runs, ledger.folder)
     return Answer(store, ledger, verdict, report, results, index.model if promoted else None)
 

@@ -7,6 +7,7 @@ from mlflow.exceptions import MlflowException
 
 from study.analysis.table import Audit
 from study.ledger import Ledger
+from study.promotion import is_promoted, model_folder
 
 ALIAS = "best"
 ARTIFACT = "model"
@@ -16,7 +17,7 @@ def register(client: MlflowClient, ledger: Ledger, experiment: str, runs: dict[i
     """A version for each trial whose audit passed, and the alias on the latest. Returns the alias's URI."""
     if not ledger.audits:
         return None
-    passed = list(filter(ledger.is_promoted, ledger.audits.values()))
+    passed = [audit for audit in ledger.audits.values() if is_promoted(ledger, audit)]
     name = client.get_experiment(experiment).name
     try:
         model = client.get_registered_model(name)
@@ -32,7 +33,7 @@ def register(client: MlflowClient, ledger: Ledger, experiment: str, runs: dict[i
         run_id, tags = runs[audit.trial], _tags(ledger, audit)
         latest = next((v for v in client.search_model_versions(f"run_id = '{run_id}'") if v.name == name), None)
         if latest is None:
-            client.log_artifacts(run_id, str(ledger.model(audit.trial)), ARTIFACT)
+            client.log_artifacts(run_id, str(model_folder(ledger, audit.trial)), ARTIFACT)
             source = f"{client.get_run(run_id).info.artifact_uri}/{ARTIFACT}"
             latest = client.create_model_version(name, source, run_id, tags)
         for key, value in tags.items() - latest.tags.items():  # a larger audit changes the figures

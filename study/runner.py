@@ -1,9 +1,8 @@
 """One launch, from taking the ledger to the published answer."""
 
-import shutil
 import sys
 import traceback
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -15,11 +14,11 @@ from study.cli import say
 from study.cluster.nodes import cluster_address, find_workers
 from study.code import commit
 from study.estimates import disk_bytes, training_hours
-from study.export import export_model
 from study.interrupt import Interrupt
 from study.ledger import Ledger
 from study.outline import outline, sizes
 from study.plan import Plan
+from study.promotion import discard_export, export_winner
 from study.publish import Answer, publish, unpublished
 from study.results import results_table
 from study.schedule import Schedule
@@ -117,15 +116,7 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
     if not verdict.best:
         return
     trial = verdict.best["trial"]
-
-    @cache
-    def export() -> None:
-        try:
-            if not ledger.model(trial).exists():
-                export_model(ledger.checkpoint(trial), plan.methods, ledger.model(trial))
-        except Exception as error:
-            say(f"The winner cannot be saved as an MLflow model, so it is not registered: {error!r:.500}")
-
+    export = cache(partial(export_winner, ledger, trial, plan.methods))
     if is_due(plan, verdict):
         auditor = Auditor(plan, ledger, verdict)
         say(f"Auditing trial {trial} on {len(auditor.images):,} test images")
@@ -138,4 +129,4 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
     if trial in ledger.audits and ledger.audits[trial].passed:
         export()
     else:
-        shutil.rmtree(ledger.model(trial), ignore_errors=True)
+        discard_export(ledger, trial)

@@ -1,17 +1,17 @@
 """What to distrust about a winner, each doubt with the launch that would settle it."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from study.analysis.failures import failures_in_words
 from study.analysis.intervals import sampling_error, ties
 from study.analysis.phrases import command, count, some, spell
 from study.analysis.ranking import Standing, best_per_arm
-from study.analysis.table import About, Dimension, Row, Table
+from study.analysis.table import About, Dimension, Table
 
 NEAR_THE_EDGE = 0.1
 """Of a range, on the scale that it is sampled on."""
@@ -40,18 +40,8 @@ def mishaps(table: Table) -> Iterator[Doubt]:
         yield Doubt(sentence, command(about.options, prune=False, name=f"{about.study[:90]}-unpruned"))
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
         yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {some(list(diverged))}.")
-    if failed := Counter(cause(row, about) for row in rows if row["state"] == "failed"):
-        sentence = f"{failed.total()} of {len(rows)} trials failed ({failed.most_common(1)[0][0]})"
-        yield Doubt(f"{sentence}; launching again retries them.", command(about.options))
-
-
-def cause(row: Row, about: About) -> str:
-    """An error's message, after the line of the user's file that it came through."""
-    lines = row["error"].strip().splitlines()
-    frames = [number for number, line in enumerate(lines) if line.startswith(" ")]
-    message = lines[min(frames[-1] + 1, len(lines) - 1)] if frames else lines[-1]
-    own = re.findall(rf'File "{re.escape(about.sweep_file or "?")}", (line \d+)', row["error"])
-    return f"{about.options['sweep']}, {own[-1]}: {message}" if own else message
+    if sentence := failures_in_words(table):
+        yield Doubt(sentence, command(about.options))
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:

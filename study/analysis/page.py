@@ -7,7 +7,7 @@ from collections.abc import Callable
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from study.analysis.columns import sheet
-from study.analysis.doubts import cause
+from study.analysis.failures import cause
 from study.analysis.figures.canvas import Plot
 from study.analysis.intervals import binomial_interval
 from study.analysis.phrases import spell
