@@ -12,7 +12,7 @@ import torch
 
 import trainables
 from tests.study.commands import SMOKE, SWEEPS, launch, run
-from tests.trainables.test_own_data import write_folders
+from tests.trainables.datasets import write_folders
 
 WITHOUT_THE_PACKAGE = """
 import sys

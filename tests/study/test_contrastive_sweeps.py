@@ -14,7 +14,7 @@ from search_spaces.catalogue import find_sweep
 from study.planning import make_plan
 from study.space import grid_size, points
 from tests.study.commands import launch
-from tests.trainables.test_own_data import write_table
+from tests.trainables.datasets import write_table
 from trainables.data.splits import Split
 from trainables.errors import BadInput
 from trainables.hardware import training_precision

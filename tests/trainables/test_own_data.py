@@ -5,11 +5,11 @@ import shutil
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image, ImageOps
 
+from tests.trainables.datasets import png, write_folders, write_table
 from trainables.data import encoded, parquet
 from trainables.data.named import load_data
 from trainables.errors import BadInput
@@ -24,26 +24,6 @@ def own_cache(tmp_path, monkeypatch):
 
 def load(path, **sizes):
     return load_data(str(path), CAPS | sizes)
-
-
-def png(level, mode="RGB", size=(12, 10)):
-    Image.new("L", size, level).convert(mode).save(content := io.BytesIO(), "png")
-    return content.getvalue()
-
-
-def write_table(path, labels, first=0, column="label", cell=lambda content: {"bytes": content, "path": None}):
-    """Image n is flat, at the level n."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table({"img": [cell(png(first + n)) for n in range(len(labels))], column: labels}), path)
-    return path
-
-
-def write_folders(root, counts, first=0):
-    for name, count in counts.items():
-        (root / name).mkdir(parents=True)
-        for level in range(first, first := first + count):
-            (root / name / f"{level:03}.png").write_bytes(png(level))
-    return root
 
 
 def levels(split):
