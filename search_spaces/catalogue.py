@@ -52,7 +52,7 @@ def _import_file(path: Path) -> ModuleType:
     sys.path.append(str(path.resolve().parent))  # last, so that its neighbours hide no library
     try:
         spec.loader.exec_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == spec.origin]
         where = f"{path}, line {lines[-1]}" if lines else path
         raise BadInput(f"{where}: {type(error).__name__}: {error}") from error

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 import click
 
 from study.cli import run_command, say, store_option
+from study.options import only_one
 from study.store import Store
 from trainables.attacks.catalogue import ATTACKS
 from trainables.errors import unknown
@@ -20,7 +21,7 @@ DEFAULT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "cw-linf")
 @click.argument("target", metavar="NAME|CHECKPOINT")
 @click.option("--attack", "attacks", multiple=True, metavar="NAME", help=f"Repeat it, or list: {', '.join(CHOICES)}.")
 @click.option("--eps", "radii", multiple=True, metavar="E", help="A radius, such as 8/255; the study's by default.")
-@click.option("--data", help="Another named set or path, with the same classes.")
+@click.option("--data", multiple=True, callback=only_one, help="Another named set or path, with the same classes.")
 @click.option("--images", type=click.IntRange(1), default=1000, metavar="N", help="The most test images; 1,000.")
 @click.option("--pixels", type=click.IntRange(1, 100), default=1, metavar="K", help="How many one-pixel changes.")
 @click.option("--sweep", metavar="FILE", help="The file that defines your own method, if it has moved.")

@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
 from study.cli import Unreachable, run_command, say, store_option
+from study.options import only_one
 from study.store import CLUSTER_VARIABLE, Store
 from study.tracking import Tracker
 from trainables.errors import BadInput
@@ -23,6 +24,8 @@ SEED_COUNT = click.IntRange(1, 10_000)
 @click.option("--scale", envvar="STUDY_SCALE", default="quick", help="smoke, quick or paper: $STUDY_SCALE, else quick.")
 @click.option(
     "--data",
+    multiple=True,
+    callback=only_one,
     help="A named set (digits, mnist, cifar10, ...), or the path of class folders or Parquet.",
 )
 @click.option(

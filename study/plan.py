@@ -61,6 +61,8 @@ class Plan:
     """The seconds that the user lets a trial go without a step."""
     options: dict[str, Any]
     """The launch's own, from which the verdict writes commands."""
+    notes: dict[str, str]
+    """How the input was understood, by the name of its line in the outline."""
     init: bytes | None
     """The checkpoint that the parameter `init` stands for."""
 

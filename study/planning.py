@@ -7,10 +7,13 @@ from typing import Any
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from search_spaces import Arm, Sweep
+from search_spaces.catalogue import BUILT_IN
 from search_spaces.sweep import Setting
 from study import settings
+from study.commas import other_reading
 from study.inputs import load_inputs
 from study.plan import Plan
+from study.radii import radii_for, radii_in_words
 from study.results import COLUMNS
 from study.space import Space, contains, grid_size, has_range, label, listed_values
 from study.warm_start import WarmStart, read_warm_start
@@ -49,11 +52,15 @@ def make_plan(
     if scale not in sweep.scales:
         raise unknown("scale", scale, sweep.scales)
     preset = sweep.scales[scale]
-    asked = settings.split_settings(typed)
+    arms, declared = ([_checked_arm(arm) for arm in given] for given in (sweep.members, sweep.baselines))
+    parameters = {key: field for arm in (*declared, *arms) for key, field in arm.method.parameters_by_name().items()}
+    as_typed = settings.split_settings(typed, [*parameters, *FLAGS, "baselines", "method"])
+    asked = dict(as_typed)
     for flag in FLAGS:
         if flag in asked:
             raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
-    arms, declared = ([_checked_arm(arm) for arm in given] for given in (sweep.members, sweep.baselines))
+    if strangers := preset.arms.keys() - {arm.name for arm in (*arms, *declared)}:
+        raise unknown(f"arm in the scale {scale}:", min(strangers), [arm.name for arm in (*arms, *declared)])
     chosen = _choose("baseline", asked.pop("baselines", None), [baseline.name for baseline in declared], "none")
     baselines = [baseline for baseline in declared if baseline.name in chosen]
     methods = [arm.method for arm in (*arms, *baselines)]
@@ -82,6 +89,15 @@ def make_plan(
     if warm_start and warm_start.shape != loaded.shape:
         raise BadInput(f"init={init} is for images of shape {warm_start.shape}, and {loaded.name} has {loaded.shape}")
 
+    options = {"sweep": sweep_name, **(options or {}), "settings": as_typed}
+    in_the_file = [] if options["sweep"] in BUILT_IN else [*checked_in]
+    radii = radii_for(loaded, methods, stated=[*own, *axis, *nuisance, *fitted, *inherited, *in_the_file])
+    notes = {}
+    if sweep.objective != "elbo":
+        notes["radius"] = radii_in_words(scoring["eps"], radii, asked)
+    if readings := [reading for key, text in asked.items() if (reading := other_reading(parameters[key], text))]:
+        notes["lists"] = ". ".join(readings)
+
     def with_own_values(arm: Arm) -> Arm:
         values = {key: v for key, v in preset.arms.get(arm.name, {}).items() if key not in own | axis | inherited}
         return _checked_arm(replace(arm, pins={**values, **arm.pins}))
@@ -97,7 +113,7 @@ def make_plan(
         nuisance=nuisance,
         fitted=fitted,
         fit_budget=preset.fit_budget,
-        fixed=fixed | scoring | loaded.sizes | named,
+        fixed=fixed | scoring | radii | loaded.sizes | named,
         baselines=list(map(with_own_values, baselines)),
         seeds=seeds or preset.seeds,
         trials=trials or max(preset.trials, grid_size(nuisance)),  # by default every listed value is tried
@@ -109,7 +125,8 @@ def make_plan(
         compiling=compiling,
         gpus=gpus,
         step_timeout=step_timeout,
-        options={"sweep": sweep_name, **(options or {}), "settings": settings.split_settings(typed)},
+        options=options,
+        notes=notes,
         init=warm_start.content if warm_start else None,
     )
     if (size := plan.most_search_trials) > MAX_TRIALS:
@@ -147,6 +164,8 @@ def _check_fit(sweep: Sweep, axis: Space, fitted: Space) -> None:
         return
     if strangers := [key for key in sweep.fit.where if key not in axis]:
         raise unknown("axis key", strangers[0], axis)
+    if several := [key for key, value in sweep.fit.where.items() if isinstance(value, list | tuple | range)]:
+        raise BadInput(f"Fit has several values for {several[0]}, and it names the cells to fit by one")
     if has_range(axis) and contains({key: axis[key] for key in sweep.fit.where}, sweep.fit.where):
         raise BadInput(
             f"{label(sweep.fit.where)} is fitted in each cell of a grid; list the axis values, or leave it out"
@@ -182,7 +201,13 @@ def _checked_arm(given: type[Method] | Arm) -> Arm:
     arm = given if isinstance(given, Arm) else Arm(given)
     if shared := set(arm.pins) & {*SCORING, *PATHS}:
         raise BadInput(f"the arm {arm.name} may not pin {shared.pop()}, which is one for the whole study")
-    return replace(arm, pins={key: listed_values(choice)[0] for key, choice in _space(arm.pins, [arm.method]).items()})
+    pins = _space(arm.pins, [arm.method])
+    if several := [key for key, choice in pins.items() if not choice.single()]:
+        raise BadInput(
+            f"the arm {arm.name} has several values for {several[0]}, and an arm pins one; "
+            f"make an arm for each value, or give {several[0]} to the sweep's nuisance"
+        )
+    return replace(arm, pins={key: listed_values(choice)[0] for key, choice in pins.items()})
 
 
 def _check_objective(objective: str, methods: list[type[Method]]) -> None:

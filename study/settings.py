@@ -3,23 +3,24 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import Field
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from search_spaces.sweep import Setting
-from study.analysis.phrases import spell
-from trainables.config import PATHS, Value, check, kind
+from study.analysis.phrases import in_order, join_list, spell
+from study.commas import refuse_ambiguous
+from trainables.config import KINDS, PATHS, Value, check, is_optional, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 GREEK = {"ρ": "rho", "σ2": "sigma2", "γ": "gamma", "τ": "tau", "β": "beta"}
 
 
-def split_settings(typed: Iterable[str]) -> dict[str, str]:
-    """Keys and their unparsed values. A repeated key lists its values."""
+def split_settings(typed: Iterable[str], names: Collection[str] = ()) -> dict[str, str]:
+    """Keys, spelled as in `names` where they are there, and their unparsed values. A repeated key lists its values."""
     settings: dict[str, list[str]] = {}
     for text in typed:
         # Pasted text brings wide digits, no-break spaces and typographic signs.
@@ -27,14 +28,24 @@ def split_settings(typed: Iterable[str]) -> dict[str, str]:
         key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
-        key = GREEK.get(key, key).replace("α", "alpha").lower().replace("-", "_")
+        key = _as_declared(key.replace("-", "_"), [*names, *PATHS])
         if key in PATHS:
-            settings[key] = [text.partition("=")[2].strip()]
-            continue
+            value = text.partition("=")[2].strip()
         values = settings.setdefault(key, [])
         if value not in values:
             values.append(value)
-    return {key: ",".join(values) for key, values in settings.items()}
+        if key in PATHS and len(values) > 1:
+            raise BadInput(f"{key} names one file, and was given {values[0]} and {value}; give each its own --name")
+    return {key: join_list(values) for key, values in settings.items()}
+
+
+def _as_declared(typed: str, names: Collection[str]) -> str:
+    """The name itself, or else the only one that differs from it in letter case or by a Greek letter."""
+    if typed in names:
+        return typed
+    spelled_out = GREEK.get(typed, typed).replace("α", "alpha").casefold()
+    alike = {name for name in names if name.casefold() == spelled_out}
+    return alike.pop() if len(alike) == 1 else typed
 
 
 def split_list(text: str) -> list[str]:
@@ -52,6 +63,7 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
     if not isinstance(setting, str) or parameter.name in PATHS:
         return _listed(parameter, setting if isinstance(setting, list | tuple | range) else [setting])
     if ":" not in setting or kind(parameter) == "str":
+        refuse_ambiguous(parameter, setting)
         return _listed(parameter, split_list(setting))
     low, high, *scale = (part.strip().lower() for part in setting.split(":"))
     if "," in setting or scale not in ([], ["log"]):
@@ -61,7 +73,12 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
 
 def value(parameter: Field[Any], text: str) -> Value:
     """One legal value of `parameter`."""
-    name, parsed = parameter.name, _parse(parameter, text)
+    name = parameter.name
+    if kind(parameter) not in KINDS:
+        raise BadInput(f"{name} has the type {kind(parameter)}; to set it, declare it as bool, int, float or str")
+    if is_optional(parameter) and text.lower() == "none":
+        return None
+    parsed = _parse(parameter, text)
     if parsed is None:
         wanted = {"bool": "true or false", "int": "a whole number such as 10"}
         raise BadInput(f"{name}={text} is not {wanted.get(kind(parameter), 'a number such as 0.1, 1e-3 or 8/255')}")
@@ -69,11 +86,16 @@ def value(parameter: Field[Any], text: str) -> Value:
     return parsed
 
 
-def _parse(parameter: Field[Any], text: str) -> Value | None:
+def _parse(parameter: Field[Any], text: str) -> Value:
+    """None where the text is no value of the parameter's type."""
     if kind(parameter) == "bool":
         return TRUTH.get(text.lower())
-    if kind(parameter) == "Widths" or "choices" in parameter.metadata:
-        return text.lower().replace(" ", "")
+    if "choices" in parameter.metadata:
+        choices = {spell(choice): choice for choice in parameter.metadata["choices"]}
+        alike = [choice for spelled, choice in choices.items() if _folded(spelled) == _folded(text)]
+        return choices.get(text, alike[0] if len(alike) == 1 else text)
+    if kind(parameter) == "Widths":
+        return _folded(text)
     if kind(parameter) not in ("int", "float"):
         return text
     if re.match(r"0\d", text):  # what is left of 1,024 or 0,05
@@ -88,22 +110,31 @@ def _parse(parameter: Field[Any], text: str) -> Value | None:
     return number if math.isfinite(number) else None
 
 
+def _folded(text: str) -> str:
+    return text.casefold().replace(" ", "")
+
+
 def _listed(parameter: Field[Any], items: Iterable[object]) -> CategoricalDistribution:
     values: Mapping[str, Any] = {spell(parsed): parsed for parsed in (value(parameter, str(item)) for item in items)}
     if not values:
         raise BadInput(f"{parameter.name} has no values; write, for example, {parameter.name}={parameter.default}")
-    return CategoricalDistribution(sorted(values.values()))
+    return CategoricalDistribution(in_order(values.values()))
 
 
 def _range(parameter: Field[Any], low_text: str, high_text: str, log: bool) -> BaseDistribution:
     name = parameter.name
     if kind(parameter) not in ("int", "float"):
-        raise BadInput(f"{name} is not a number, so it takes a list and not a range: {name}={low_text},{high_text}")
-    low, high = float(value(parameter, low_text)), float(value(parameter, high_text))
+        listed = join_list([low_text, high_text]).replace(" ", "")
+        raise BadInput(f"{name} is not a number, so it takes a list and not a range: {name}={listed}")
+    low, high = value(parameter, low_text), value(parameter, high_text)
+    if not (isinstance(low, int | float) and isinstance(high, int | float)):
+        raise BadInput(f"a range of {name} needs a number at each end")
+    upwards = f"{low_text}:{high_text}" if low <= high else f"{high_text}:{low_text}"
+    if log and min(low, high) <= 0:
+        raise BadInput(f"a log range of {name} must start above 0; raise its low end, or write {name}={upwards}")
     if low > high:
-        raise BadInput(f"{name}={low_text}:{high_text} runs backwards; write {name}={high_text}:{low_text}")
-    if log and low <= 0:
-        raise BadInput(f"a log range of {name} must start above 0; raise its low end, or write {low_text}:{high_text}")
+        scale = ":log" if log else ""
+        raise BadInput(f"{name}={low_text}:{high_text}{scale} runs backwards; write {name}={upwards}{scale}")
     if low == high:
         return _listed(parameter, [low_text])
     if kind(parameter) == "int":

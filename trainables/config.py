@@ -7,11 +7,15 @@ from typing import Any, NewType, TypeVar
 
 from trainables.errors import BadInput, unknown
 
-Value = bool | int | float | str
-Params = dict[str, Value]
+Value = bool | int | float | str | None
+Params = dict[str, Any]
+"""Each parameter has a `Value` of the type that its config declares."""
 
 Widths = NewType("Widths", str)
 """Hidden layer widths, written `256x256`, or `none`."""
+
+KINDS = ("bool", "int", "float", "str", "Widths")
+"""The types of parameter that a sweep or `--set` can give values to."""
 
 MAX_WIDTH = 16_384
 SIZES = ("train_size", "val_size", "test_size")
@@ -28,6 +32,11 @@ def bounded(default: Number, low: float, high: float = math.inf) -> Number:
     return field(default=default, metadata={"bounds": (low, high)})
 
 
+def radius(default: float) -> float:
+    """An L∞ radius on pixels in 0..1. A study on photos gives it the radius for photos, unless the user sets it."""
+    return field(default=default, metadata={"bounds": (0, 1), "radius": True})
+
+
 def one_of(*choices: str, default: str = "") -> str:
     """A parameter that is one of `choices`, the first unless `default` names another."""
     return field(default=default or choices[0], metadata={"choices": choices})
@@ -38,20 +47,49 @@ def layer_widths(widths: str) -> list[int]:
 
 
 def kind(parameter: Field[Any]) -> str:
-    """The name of a parameter's type, whether or not its module postpones annotations."""
-    return getattr(parameter.type, "__name__", str(parameter.type))
+    """Which of `KINDS` a parameter's values have, None aside. Any other type is returned as it is written."""
+    types = _type_names(parameter) - {"None", "NoneType", "Optional", "Union", "typing"}
+    if types == {"int", "float"}:
+        return "float"
+    if "Widths" in types and types <= {"Widths", "trainables", "config"}:
+        return "Widths"
+    if len(types) == 1 and types <= set(KINDS):
+        return types.pop()
+    if types & {"Literal", "Any", "object", "Path"}:
+        default = type(parameter.default).__name__
+        return default if default in KINDS else "str"
+    return _annotation(parameter)
+
+
+def is_optional(parameter: Field[Any]) -> bool:
+    return parameter.default is None or bool(_type_names(parameter) & {"None", "NoneType", "Optional"})
+
+
+def _annotation(parameter: Field[Any]) -> str:
+    """As text, since that is all there is where a module postpones its annotations."""
+    if isinstance(parameter.type, type | NewType):
+        return parameter.type.__name__
+    return str(parameter.type)
+
+
+def _type_names(parameter: Field[Any]) -> set[str]:
+    return set(re.findall(r"\w+", _annotation(parameter)))
 
 
 def check(parameter: Field[Any], value: Any) -> None:
     """Raise `BadInput` unless `value` is legal for `parameter`."""
     name = parameter.name
+    if value is None and is_optional(parameter):
+        return
     if "bounds" in parameter.metadata:
         low, high = parameter.metadata["bounds"]
+        if name.endswith("eps") and high == 1 and 1 < value <= 255:
+            raise BadInput(f"{name}={value:g} is over 1, and pixels lie in 0..1; did you mean {value:g}/255?")
         if not low <= value <= high:
             nearest = high if value > high else low
             raise BadInput(f"{name}={value:g} is out of range; the nearest valid value is {nearest:g}")
     if value not in parameter.metadata.get("choices", [value]):
-        raise unknown(name, value, parameter.metadata["choices"])
+        raise unknown(name, str(value), map(str, parameter.metadata["choices"]))
     if kind(parameter) == "Widths":
         if not re.fullmatch(r"none|[1-9][0-9]{0,8}(x[1-9][0-9]{0,8})*", value):
             raise BadInput(f"{name}={value} is not a list of layer widths; write 256x256, or none")
@@ -74,7 +112,7 @@ class Config:
     train_size: int = bounded(50_000, 2)
     val_size: int = bounded(10_000, 1)
     test_size: int = bounded(10_000, 1)
-    eps: float = bounded(0.1, 0, 1)
+    eps: float = radius(0.1)
     """L∞ radius of the scoring attack, on pixels in 0..1."""
     attack_steps: int = bounded(20, 1)
     """PGD steps of the scoring attack."""

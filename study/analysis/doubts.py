@@ -40,8 +40,8 @@ def mishaps(table: Table) -> Iterator[Doubt]:
         yield Doubt(sentence, command(about.options, prune=False, name=f"{about.study[:90]}-unpruned"))
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
         yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {some(list(diverged))}.")
-    if sentence := failures_in_words(table):
-        yield Doubt(sentence, command(about.options))
+    if failures := failures_in_words(table):
+        yield Doubt(failures, command(about.options))
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:

@@ -1,7 +1,7 @@
 """How values, lists and commands are written."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 MOST_NAMED = 6
@@ -12,6 +12,24 @@ def spell(value: object, digits: int = 6) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def sort_key(value: Any) -> tuple[bool, Any]:
+    """Orders the values of one parameter, among which None comes first."""
+    return value is not None, value
+
+
+def in_order(values: Iterable[Any]) -> list[Any]:
+    return sorted(values, key=sort_key)
+
+
+def join_list(items: Iterable[str]) -> str:
+    """A list for `--set`, written so that it cannot be taken for a decimal comma or for one network's layers."""
+    items = list(items)
+    if all(item.isdecimal() for item in items):
+        items = sorted(dict.fromkeys(items), key=int)
+    separator = ", " if len(items) == 2 and items[0] == "0" and items[1].isdecimal() else ","
+    return separator.join(items)
 
 
 def count(n: int, thing: str) -> str:

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from trainables.attacks.pgd import pgd
-from trainables.config import bounded, one_of
+from trainables.config import bounded, one_of, radius
 from trainables.data.splits import Shape
 from trainables.errors import BadInput
 from trainables.losses.alpha import SHAPES, AlphaSchedule
@@ -20,7 +20,7 @@ from trainables.methods.contrastive import Contrastive
 class Adversarial(Contrastive, abstract=True):
     @dataclass(frozen=True, kw_only=True)
     class Config(Contrastive.Config):
-        train_eps: float = bounded(8 / 255, 0, 1)
+        train_eps: float = radius(8 / 255)
         """The radius of the training attack."""
         train_attack_steps: int = bounded(5, 1)
         train_attack_reach: float = bounded(1.25, 0, 100)

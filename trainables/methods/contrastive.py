@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.config import MAX_WIDTH, Widths, bounded, layer_widths, one_of
+from trainables.config import MAX_WIDTH, Widths, bounded, layer_widths, one_of, radius
 from trainables.data import augment
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
@@ -35,7 +35,7 @@ class Contrastive(Method, abstract=True):
         weight_decay: float = bounded(1e-6, 0, 1)
         epochs: int = bounded(1000, 1)
         batch_size: int = bounded(512, 2)
-        eps: float = bounded(8 / 255, 0, 1)
+        eps: float = radius(8 / 255)
         network: str = one_of(*BACKBONES)
         encoder: Widths = Widths("64x128x256x512")
         head: int = bounded(512, 1, MAX_WIDTH)

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from trainables.attacks.pgd import pgd, random_start
-from trainables.config import bounded
+from trainables.config import bounded, radius
 from trainables.data.splits import Shape
 from trainables.losses.gaussian import Gaussian, smoothness
 from trainables.method import Batch
@@ -23,7 +23,7 @@ class SE(CoupledVAE):
 
     @dataclass(frozen=True, kw_only=True)
     class Config(CoupledVAE.Config):
-        train_eps: float = bounded(0.1, 0, 1)
+        train_eps: float = radius(0.1)
         """The radius of the training attack, on pixels in 0..1."""
         train_attack_steps: int = bounded(5, 1)
 
