@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from trainables.config import Params
-from trainables.data.named import load_data
+from trainables.data.copies import count_overlap, identities, is_too_much
+from trainables.data.named import load_data, load_for_pretraining
 from trainables.data.splits import Data
 from trainables.errors import BadInput
 
@@ -33,12 +34,12 @@ def content_name(content: bytes) -> str:
 
 
 def _pretraining(name: str, data: Data, size: int) -> Data:
-    other = load_data(name, {"train_size": size, "val_size": 1, "test_size": 1})
+    other = load_for_pretraining(name, size)
     if other.shape != data.shape:
         raise BadInput(f"pretrain_data={name} has images of shape {other.shape}, and {data.name} has {data.shape}")
-    seen = {hash(image.tobytes()) for image in other.train.images.numpy()}
-    held_out = [hash(image.tobytes()) for split in (data.val, data.test) for image in split.images.numpy()]
-    if (shared := sum(image in seen for image in held_out)) > len(held_out) / 100:
+    held_out = identities(data.val) + identities(data.test)
+    shared = count_overlap(held_out, identities(other.train))
+    if is_too_much(shared, len(held_out)):
         raise BadInput(f"pretrain_data={name} holds {shared} of the images that {data.name} scores on; use another set")
     return other
 

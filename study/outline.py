@@ -8,8 +8,12 @@ from study.analysis.theory import predicted_collapse
 from study.plan import Plan
 from study.schedule import Schedule
 from study.space import grid_size, has_range, label, points, varied
+from trainables.data.cutting import CUT
+from trainables.data.phrases import a_few
+from trainables.data.splits import Data
 
 SHOWN_POINTS = 7
+SHOWN_CLASSES = 10
 
 
 def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str:
@@ -28,6 +32,7 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
         "data": f"{plan.data.name}, {sizes}",
         "trials": trials,
         "hardware": hardware,
+        **_data_lines(plan.data),
         "axis": label(varied(plan.axis)),
         "nuisance": label(varied(plan.nuisance)) or "none",
         "baselines": plan.definition["baselines"],
@@ -35,6 +40,7 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
     }
     if idle := plan.idle:
         lines["no effect"] = "; ".join(f"{key} while {reason}" for key, reason in idle.items())
+    lines |= plan.notes
     if disk := estimates.get("disk_bytes"):
         lines["disk"] = f"about {decimal(round(disk))} when finished"
     for unit, key in (("core", "core_hours"), ("GPU", "gpu_hours")):
@@ -57,12 +63,49 @@ def sizes(schedule: Schedule) -> dict[str, Any]:
     return {
         "study": schedule.plan.name,
         "definition": schedule.plan.definition,
+        "data": _data_figures(schedule.plan.data),
         "configurations": list(schedule.configurations),
         "configurations_to_sample": len(schedule.proposals),
         "search_trials": schedule.search_trials,
         "confirm_trials": schedule.confirm_trials,
         "trials_left": schedule.left,
         "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
+    }
+
+
+def _data_lines(data: Data) -> dict[str, str]:
+    """What was understood of the data, so that a misreading shows before anything trains."""
+    channels, height, width = data.shape
+    names = list(data.class_sizes)
+    sources = []
+    for split, origin in data.origins.items():
+        sources.append(f"{data.sizes[f'{split}_size']:,} {split} {origin if origin == CUT else f'from {origin}'}")
+    lines = {
+        "images": f"{height}×{width} pixels (height × width), {'grey' if channels == 1 else 'colour'}",
+        "classes": (
+            f"{len(names):,} ({a_few(names, SHOWN_CLASSES)}); "
+            f"the commonest has {data.train.commonest_share:.1%} of the training images"
+        ),
+        "splits": "; ".join(sources),
+    }
+    if shared := [f"{count:,} of the {split} images" for split, count in data.overlap.items() if count]:
+        lines["overlap"] = f"an earlier split also holds {' and '.join(shared)}"
+    if data.left_out:
+        lines["left out"] = "; ".join(data.left_out)
+    return lines
+
+
+def _data_figures(data: Data) -> dict[str, Any]:
+    return {
+        "shape": list(data.shape),
+        "classes": list(data.class_sizes),
+        "train": len(data.train),
+        "val": len(data.val),
+        "test": len(data.test),
+        "commonest_share": data.train.commonest_share,
+        "sources": data.origins,
+        "overlap": data.overlap,
+        "left_out": data.left_out,
     }
 
 

@@ -1,6 +1,5 @@
 """A user's own images, in folders and in Parquet."""
 
-import io
 import shutil
 
 import numpy as np
@@ -9,21 +8,14 @@ import pytest
 import torch
 from PIL import Image, ImageOps
 
-from tests.trainables.datasets import png, write_folders, write_table
+from tests.trainables.datasets import load, png, write_folders, write_table
 from trainables.data import encoded, parquet
-from trainables.data.named import load_data
 from trainables.errors import BadInput
-
-CAPS = {"train_size": 10**6, "val_size": 10**6, "test_size": 10**6}
 
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("STUDY_DATA", str(tmp_path / "cache"))
-
-
-def load(path, **sizes):
-    return load_data(str(path), CAPS | sizes)
 
 
 def levels(split):
@@ -93,7 +85,7 @@ def test_bad_tables_name_their_cause(tmp_path):
 
     path = tmp_path / "set/train.parquet"
     assert "no file or folder" in refusal(path)
-    assert "row 20 of" in refusal(write_table(path, [0, 1] * 10 + [None]))
+    assert "row 20 of" in refusal(write_table(path, [0, 1] * 10 + [0.5]))
     assert "all have the class 7" in refusal(write_table(path, [7] * 20))
     assert "at least 10" in refusal(write_table(path, [0, 1]))
     assert "img (string)" in refusal(write_table(path, [0, 1] * 10, cell=str))
@@ -140,10 +132,12 @@ def test_folders_for_splits(tmp_path):
 def test_mixed_sizes_become_squares_and_clear_pixels_white(tmp_path):
     root = write_folders(tmp_path / "set", {"a": 6, "b": 6})
     for n, file in enumerate(root.glob("*/*")):
-        Image.new("LA", (200 + n, 100), (0, 0)).save(file)
+        image = Image.new("LA", (200 + n, 100), (0, 0))
+        image.paste((10 * n, 255), (0, 90, 200 + n, 100))  # a foot that tells the images apart
+        image.save(file)
     data = load(root)
     assert data.shape == (1, 64, 64)
-    assert (data.train.images == 255).all()
+    assert (data.train.images[:, :, :50] == 255).all()
 
 
 def test_fractions_are_scaled_and_pixels_of_no_known_range_are_refused(tmp_path):
@@ -159,12 +153,15 @@ def test_fractions_are_scaled_and_pixels_of_no_known_range_are_refused(tmp_path)
 
 
 def test_a_large_photo_is_upright_and_as_if_decoded_whole(tmp_path):
-    colors = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
-    exif = Image.Exif()
+    exif, wholes = Image.Exif(), []
     exif[0x0112] = 6
-    Image.fromarray(colors).resize((1600, 1200)).save(photo := io.BytesIO(), "jpeg", exif=exif)
-    whole = ImageOps.fit(ImageOps.exif_transpose(Image.open(photo)), (64, 64), Image.Resampling.BILINEAR)
-    data = load(write_table(tmp_path / "set.parquet", [0, 1] * 6, cell=lambda _: photo.getvalue()))
+    for n, colors in enumerate(np.random.default_rng(0).integers(256, size=(12, 6, 8, 3), dtype=np.uint8)):
+        (file := tmp_path / f"set/{n // 6}/{n:02}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(colors).resize((1600, 1200)).save(file, exif=exif)
+        with Image.open(file) as photo:
+            wholes.append(ImageOps.fit(ImageOps.exif_transpose(photo), (64, 64), Image.Resampling.BILINEAR))
+    data = load(tmp_path / "set")
+    whole = wholes[data.source_rows[0]]
     assert np.abs(data.train.images[0].permute(1, 2, 0).int().numpy() - np.asarray(whole)).max() <= 3
 
 

@@ -1,5 +1,6 @@
 """Images in files: only those that a study takes are decoded, in parallel, and once."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from trainables.data.bit_depth import deep_peak, fill_only_low_bits, in_eight_bits
 from trainables.data.source import cached
 from trainables.data.splits import Shape, Split
 from trainables.errors import BadInput
@@ -22,7 +24,18 @@ MOST_BYTES = 8 * 2**30
 """Of one decoded split. Every worker holds all three."""
 AT_ONCE = 64
 """Encoded images in memory."""
+MOST_PIXELS = 90_000_000
+"""Of one image as it is decoded, which takes up to 16 bytes for each."""
+DECODER_VERSION = 2
+"""Part of every cache's name. Raise it when the same files come to be read differently."""
+HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc")
 Result = TypeVar("Result")
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS refuses them in one line
+
+
+class Unusable(Exception):
+    """An image is sound, but cannot be used. The message follows its name."""
 
 
 class ImageFile(NamedTuple):
@@ -66,7 +79,10 @@ class Encoded:
         return len(self.rows)
 
     def __getitem__(self, taken: slice | Tensor) -> Split:
-        rows = self.rows[taken].tolist()
+        return self.at(self.rows[taken].tolist())
+
+    def at(self, rows: list[int]) -> Split:
+        """The images at these rows of the shelf."""
         if (size := len(rows) * prod(self.shape)) > MOST_BYTES:
             raise BadInput(
                 f"{len(rows):,} images of shape {self.shape} need {size / 2**30:.1f} GiB and a split may have "
@@ -75,20 +91,39 @@ class Encoded:
 
         def decode() -> dict[str, Tensor]:
             images, order = np.empty((len(rows), *self.shape), np.uint8), np.argsort(rows)
-            for place, pixels in zip(order, read_each(self._pixels, self.shelf.take(sorted(rows))), strict=True):
-                images[place] = pixels
+            peaks = {}
+            for place, decoded in zip(order, read_each(self._pixels, self.shelf.take(sorted(rows))), strict=True):
+                images[place], peak = decoded
+                if peak is not None:
+                    peaks[rows[place]] = peak
+            self._refuse_unfilled_bits(peaks)
             return {"images": torch.from_numpy(images)}
 
         images = cached(f"decoded-{fingerprint(self.shelf, rows, self.shape, self.crop)}", decode)["images"]
         return Split(images, {task: labels[rows] for task, labels in self.labels.items()})
 
-    def _pixels(self, image: Image.Image) -> np.ndarray:
+    def _refuse_unfilled_bits(self, peaks: dict[int, int]) -> None:
+        """The file does not say how many bits its camera filled, and a wrong guess would change what eps means."""
+        if fill_only_low_bits(peaks.values()):
+            brightest = max(peaks.values())
+            example = next(iter(self.shelf.take([min(peaks)]))).name
+            raise BadInput(
+                f"{example} and the 16- or 32-bit images like it use only {brightest.bit_length()} bits "
+                f"(0..{brightest:,} of 0..65,535), so they would be nearly black; "
+                "scale them to the full 16-bit range, or save them with 8 bits"
+            )
+
+    def _pixels(self, image: Image.Image) -> tuple[np.ndarray, int | None]:
+        """The image in the pool's shape and, if its file has over 8 bits, its brightest value there."""
         channels, height, width = self.shape
         if not self.crop:  # A JPEG decodes several times faster at a fraction of its size.
             image.draft(None, (2 * max(height, width),) * 2)
+        if image.width * image.height > MOST_PIXELS:
+            raise Unusable(f"has {image.width:,}×{image.height:,} pixels, too many to decode; shrink or remove it")
+        peak = deep_peak(image)
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
-            image = _in_eight_bits(image)
+            image = in_eight_bits(image)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image.convert("L" if channels == 1 else "RGB")
@@ -97,22 +132,22 @@ class Encoded:
             image = image.crop((left, top, left + self.crop, top + self.crop))
         if image.size != (width, height):
             image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
-        return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1)
-
-
-def _in_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip 16 bits to white, and round fractions to black."""
-    pixels, white = np.asarray(image), 1 if image.mode == "F" else 2**16 - 1
-    if not 0 <= pixels.min() <= pixels.max() <= white:
-        raise ValueError(f"its pixels lie in {pixels.min():g}..{pixels.max():g}, outside 0..{white}")
-    return Image.fromarray((pixels * (255 / white)).round().astype(np.uint8))
+        return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1), peak
 
 
 def read_each(read: Callable[[Image.Image], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
     def read_one(file: ImageFile) -> Result:
         try:
-            with Image.open(file.content) as image:
-                return read(image)
+            # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that lies on its side.
+            with file.content.open("rb") if isinstance(file.content, Path) else file.content as content:
+                if content.read(12)[4:] in HEIC_BRANDS:
+                    raise Unusable("is a HEIC photo, which cannot be decoded; convert such photos to JPEG or PNG")
+                with Image.open(content) as image:
+                    return read(image)
+        except Unusable as error:
+            raise BadInput(f"{file.name} {error}") from error
+        except MemoryError as error:
+            raise BadInput(f"{file.name} is too large to decode in the memory left; shrink or remove it") from error
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
             raise BadInput(f"cannot read {file.name} ({cause}); repair or remove it") from error
@@ -128,4 +163,4 @@ def fingerprint(shelf: Shelf, rows: list[int], *settings: object) -> str:
         stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in shelf.files(rows)]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename} ({error.strerror})") from error
-    return sha256(repr((stamps, rows, settings)).encode()).hexdigest()[:16]
+    return sha256(repr((DECODER_VERSION, stamps, rows, settings)).encode()).hexdigest()[:16]

@@ -1,23 +1,27 @@
 """What is known of a user's images before any is decoded."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trainables.data.encoded import Shelf
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
 
 class Listing(NamedTuple):
+    """The images of one split."""
+
     shelf: Shelf
-    labels: Sequence[int | str]
+    labels: Sequence[str | None]
+    """The name of each image's class, or None if it has no label."""
+    origin: str
+    """The folders or files, as the plan names them."""
 
 
-def split_named(name: str) -> str | None:
-    """The split that a word of a file's name stands for, as in `train-00000-of-00002.parquet`."""
-    return next((SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES), None)
+@dataclass
+class Contents:
+    """All that a user's path holds."""
+
+    splits: dict[str, Listing] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    class_order: list[str] = field(default_factory=list)
+    """The classes as the files number them, if they do."""

@@ -10,8 +10,10 @@ import torch
 
 from trainables.data import grey, photos
 from trainables.data.color import N_COLORS, paint, random_colors
-from trainables.data.own import own_source
-from trainables.data.source import Pool, Source
+from trainables.data.copies import MOST_OVERLAP, is_too_much
+from trainables.data.cutting import CUT, Wanted, choose
+from trainables.data.own import load_own
+from trainables.data.source import Source
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput, unknown
 from trainables.randomness import stream
@@ -33,64 +35,60 @@ SETS: dict[str, Callable[[], Source]] = {
 
 def load_data(name: str, sizes: Mapping[str, int], required: Collection[str] = ()) -> Data:
     """Load a named set, or else a path. `sizes` are caps, but those named in `required` are met or refused."""
-    name, source, path = _find(name)
+    data = _load(name, sizes, required)
+    for split, overlap in data.overlap.items():
+        if is_too_much(overlap, size := data.sizes[f"{split}_size"]):
+            others = "training" if split == "val" else "training or validation"
+            raise BadInput(
+                f"{overlap:,} of the {size:,} {split} images of {data.name} are also among its {others} images, and "
+                f"the limit is {MOST_OVERLAP:.0%}; take the copies out of {data.origins[split]}, or move it away to "
+                "have the split cut from training"
+            )
+    return data
 
-    def fit(key: str, available: int) -> int:
-        if key in required and sizes[key] > available:
-            raise BadInput(f"{key}={sizes[key]} is more than {name} has left; the nearest valid value is {available}")
-        return min(sizes[key], available)
 
-    total = len(source.train)
-    if source.val is not None:
-        train_size = fit("train_size", total)
-        val = source.val[: fit("val_size", len(source.val))]
-    else:
-        # The splits share one pool. A required size is served first, and a mere cap leaves training most of it.
-        if "val_size" in required:
-            val_size = fit("val_size", total - 2)
-        else:
-            val_size = fit("val_size", max(1, total - sizes["train_size"] if "train_size" in required else total // 5))
-        train_size = fit("train_size", total - val_size)
-        val = _sample(source.train, val_size, total - max(val_size, min(total // 5, total - train_size)))
-    test_size = fit("test_size", len(source.test))
-    # A source with its own validation split has ordered its images so that any first part is balanced.
-    test = source.test[:test_size] if source.val is not None else _sample(source.test, test_size)
-    splits = {"train": source.train[:train_size], "val": val, "test": test}
+def load_for_pretraining(name: str, size: int) -> Data:
+    """A set of which only the training images are used, so that its own splits may overlap."""
+    return _load(name, {"train_size": size, "val_size": 1, "test_size": 1}, ())
+
+
+def _load(typed: str, sizes: Mapping[str, int], required: Collection[str]) -> Data:
+    if (name := typed.strip().lower()) in SETS:
+        return _load_named(Wanted(name, sizes, required))
+    path = Path(typed).expanduser().resolve()
+    if not typed or not os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder is unreadable)
+        raise BadInput(f"there is no file or folder {path}") if "/" in typed else unknown("data", typed, SETS)
+    # The name can be part of a study's.
+    name = re.sub(r"\W+", "-", path.stem if path.is_file() else path.name)[:40].strip("-")
+    if name in ("", *SETS):
+        name = f"own-{name}".strip("-")
+    return load_own(path, Wanted(name, sizes, required))
+
+
+def _load_named(wanted: Wanted) -> Data:
+    source = SETS[wanted.name]()
+    val_rows = None if source.val is None else torch.arange(len(source.val))
+    choices = choose(wanted, torch.arange(len(source.train)), val_rows, torch.arange(len(source.test)))
+    pools = {"train": source.train, "val": source.val or source.train, "test": source.test}
+    splits = {part: pool[choices[part].taken] for part, pool in pools.items()}
 
     classes = dict(source.classes)
-    colored = name.startswith("color-") and not path
+    colored = wanted.name.startswith("color-")
     if colored:
         splits = {part: _with_fixed_colors(split, part) for part, split in splits.items()}
         classes["color"] = N_COLORS
+    official = {"train": "the official training split", "val": CUT, "test": "the official test split"}
     return Data(
-        name,
+        wanted.name,
         splits["train"],
         splits["val"],
         splits["test"],
         classes,
         recolor=colored,
         mirrors=source.mirrors,
-        source_rows=None if source.train_rows is None else source.train_rows[:train_size].clone(),
-        class_names=source.class_names,
-        path=path,
+        official_names=source.class_names,
+        origins=dict.fromkeys(splits, source.origin) if source.origin else official,
     )
-
-
-def _find(typed: str) -> tuple[str, Source, str | None]:
-    """The set's name, which can be part of a study's; its images; and the path of a user's own."""
-    if (name := typed.strip().lower()) in SETS:
-        return name, SETS[name](), None
-    path = Path(typed).expanduser().resolve()
-    if not typed or not os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder is unreadable)
-        raise BadInput(f"there is no file or folder {path}") if "/" in typed else unknown("data", typed, SETS)
-    name = re.sub(r"\W+", "-", path.stem if path.is_file() else path.name)[:40].strip("-")
-    return f"own-{name}".strip("-") if name in ("", *SETS) else name, own_source(path), str(path)
-
-
-def _sample(pool: Pool, size: int, first: int = 0) -> Split:
-    """A fixed random choice, since neighbours are alike: MNIST's last 500 are far easier than its test set."""
-    order = torch.randperm(len(pool) - first, generator=stream("cpu", "held out"))
-    return pool[first + order[:size].sort().values]
 
 
 def _with_fixed_colors(split: Split, part: str) -> Split:

@@ -1,4 +1,4 @@
-"""A user's own images, from folders or Parquet, as a `Source`."""
+"""A user's own images, from folders or Parquet, as a `Data`."""
 
 import re
 from dataclasses import replace
@@ -9,68 +9,136 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from trainables.data.copies import Decoder, count_overlap
+from trainables.data.cutting import CUT, Wanted
 from trainables.data.encoded import Encoded, fingerprint, read_each
-from trainables.data.folders import list_folders, visible_files
-from trainables.data.listing import Listing
-from trainables.data.source import TASK, Source, cached
-from trainables.data.splits import Shape
+from trainables.data.folders import NoClassFolders, image_folders, list_folders
+from trainables.data.listing import Contents, Listing
+from trainables.data.own_splits import FEWEST_IMAGES, choose_evenly, cut_without_copies
+from trainables.data.phrases import a_few, counted
+from trainables.data.source import TASK, cached
+from trainables.data.splits import Data, Shape
+from trainables.data.spreading import in_turns
+from trainables.data.walking import walk
 from trainables.errors import BadInput
-from trainables.randomness import stream
 
-FEWEST_IMAGES = 10
 INSPECTED = 500
 LARGEST_KEPT, LARGEST_MADE = 96, 64
 """Sides: images of one size up to the first are kept as they are; others become squares of at most the second."""
 
 
-def own_source(path: Path) -> Source:
-    listings = _list(path)
-    if len(listings["train"].labels if "train" in listings else []) < FEWEST_IMAGES:
-        raise BadInput(f"{path} needs at least {FEWEST_IMAGES} training images, in class folders or labelled Parquet")
-    names = sorted(set(map(str, listings["train"].labels)), key=_numbers_by_value)
-    if len(names) < 2:
-        raise BadInput(f"the training images of {path} all have the class {names[0]}; a probe needs two or more")
-    numbers, pools = {name: number for number, name in enumerate(names)}, {}
-    for split, listing in listings.items():
-        if strangers := set(map(str, listing.labels)) - numbers.keys():
-            raise BadInput(f"the {split} split of {path} has the class {min(strangers)!r}, which training lacks")
-        labels = torch.tensor([numbers[str(label)] for label in listing.labels])
-        pools[split] = Encoded(listing.shelf, {TASK: labels}, _stratified(labels), ())
+def load_own(path: Path, wanted: Wanted) -> Data:
+    contents = _list(path)
+    listings, unlabelled = _labelled(contents.splits)
+    names = _class_names(path, listings, contents.class_order)
+    if "val" in listings and "test" not in listings:
+        listings["test"] = listings.pop("val")
+    pools = {split: _pool(listing, names) for split, listing in listings.items()}
     shape = _common_shape(pools["train"])
-    pools = {split: replace(pool, shape=shape) for split, pool in pools.items()}
+    pools, choices = choose_evenly({split: replace(pool, shape=shape) for split, pool in pools.items()}, wanted)
 
-    train, val, test = pools["train"], pools.get("val"), pools.get("test")
-    if test is None and val is not None:
-        val, test = None, val
-    if test is None:
-        kept = len(train) - len(train) // 5
-        train, test = replace(train, rows=train.rows[:kept]), replace(train, rows=train.rows[kept:])
-    return Source(train, test, val, {TASK: len(names)}, class_names=names, train_rows=train.rows)
+    training = Decoder(pools["train"])
+    decoders = {"train": training} | {
+        split: Decoder(pools[split]) if split in pools else training for split in ("val", "test")
+    }
+    rows = {split: choice.taken for split, choice in choices.items()}
+    copies: list[str] = []
+    if "val" not in pools:
+        cut, copies = cut_without_copies(training, choices, wanted, cuts_test="test" not in pools)
+        rows |= cut
+    found = {split: decoder.identities(rows[split]) for split, decoder in decoders.items()}
+    train, val, test = (decoder.split(rows[split]) for split, decoder in decoders.items())
+    return Data(
+        wanted.name,
+        train,
+        val,
+        test,
+        {TASK: len(names)},
+        source_rows=rows["train"].clone(),
+        class_names=names,
+        path=str(path),
+        origins={split: listings[split].origin if split in listings else CUT for split in decoders},
+        left_out=[*contents.left_out, *unlabelled, *copies],
+        overlap={
+            "val": count_overlap(found["val"], found["train"]),
+            "test": count_overlap(found["test"], found["train"] + found["val"]),
+        },
+    )
 
 
-def _list(path: Path) -> dict[str, Listing]:
-    tables = [path]
-    if path.is_dir():
-        files = list(visible_files(path))
-        tables, listings = [file for file in files if file.suffix.lower() == ".parquet"], list_folders(path, files)
-        if not tables or sum(len(listing.labels) for listing in listings.values()) >= FEWEST_IMAGES:
-            return listings
-    from trainables.data.parquet import list_parquet
+def _list(path: Path) -> Contents:
+    if not path.is_dir():
+        return _list_tables(path, [path])
+    tree, links = walk(path)
+    tables = []
+    for parts, names in tree.items():
+        tables += [path.joinpath(*parts, name) for name in names if name.lower().endswith(".parquet")]
+    folders = image_folders(path, tree)
+    images = len(folders.all_images())
+    if not tables and not images:
+        raise _too_few(path)
+    if tables and images - len(folders.images) < FEWEST_IMAGES:
+        contents = _list_tables(path, tables)
+    else:
+        try:
+            contents = list_folders(folders)
+        except NoClassFolders:
+            if not tables:
+                raise
+            contents = _list_tables(path, tables)
+    if links:
+        contents.left_out.append(f"links to folders that were read already ({a_few(links)})")
+    return contents
 
-    return list_parquet(path, tables)
+
+def _list_tables(root: Path, files: list[Path]) -> Contents:
+    from trainables.data.parquet import list_parquet  # late, since folders do without pyarrow
+
+    return list_parquet(root, files)
+
+
+def _labelled(listings: dict[str, Listing]) -> tuple[dict[str, Listing], list[str]]:
+    """The splits that have labels, and what has none."""
+    kept, left_out = {}, []
+    for split, listing in listings.items():
+        unlabelled = listing.labels.count(None)
+        if unlabelled < len(listing.labels):
+            kept[split] = listing
+        if unlabelled:
+            left_out.append(f"{counted(unlabelled, 'unlabelled image')} in {listing.origin}")
+    return kept, left_out
+
+
+def _class_names(path: Path, listings: dict[str, Listing], order: list[str]) -> list[str]:
+    """Training's classes, in the order that numbers them."""
+    labels = [label for label in listings["train"].labels if label is not None] if "train" in listings else []
+    if len(labels) < FEWEST_IMAGES:
+        raise _too_few(path)
+    classes = set(labels)
+    if len(classes) < 2:
+        raise BadInput(f"the training images of {path} all have the class {labels[0]}; a probe needs two or more")
+    for split, listing in listings.items():
+        if strangers := {label for label in set(listing.labels) if label is not None} - classes:
+            raise BadInput(
+                f"the {split} split of {path} has the class {min(strangers)!r}, which training lacks; "
+                f"name it as training does, or take it out of {listing.origin}"
+            )
+    return [name for name in order if name in classes] + sorted(classes.difference(order), key=_numbers_by_value)
+
+
+def _pool(listing: Listing, names: list[str]) -> Encoded:
+    """The labelled images, with no shape yet."""
+    numbers: dict[str | None, int] = {None: -1, **{name: number for number, name in enumerate(names)}}
+    labels = torch.tensor([numbers[label] for label in listing.labels])
+    return Encoded(listing.shelf, {TASK: labels}, in_turns((labels >= 0).nonzero().flatten(), labels), ())
+
+
+def _too_few(path: Path) -> BadInput:
+    return BadInput(f"{path} needs at least {FEWEST_IMAGES} training images, in class folders or labelled Parquet")
 
 
 def _numbers_by_value(name: str) -> tuple[bool, int, str]:
     return (False, int(name), name) if re.fullmatch(r"-?[0-9]{1,18}", name) else (True, 0, name)
-
-
-def _stratified(labels: Tensor) -> Tensor:
-    """A fixed random order in which every stretch has the classes in proportion: files are often sorted by class."""
-    shuffled = torch.randperm(len(labels), generator=stream("cpu", "own data"))
-    by_class = shuffled[labels[shuffled].argsort(stable=True)]
-    counts, classes = labels.bincount(), labels[by_class]
-    rank = torch.arange(len(labels)) - (counts.cumsum(0) - counts)[classes]
-    return by_class[(rank.double() / counts[classes]).argsort(stable=True)]
 
 
 def _common_shape(pool: Encoded) -> Shape:

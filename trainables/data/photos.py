@@ -23,6 +23,7 @@ CELEBA_TASKS = (
 )
 """Each costs a probe and an attack, so these stand for the 40 attributes."""
 CELEBA_CROP, CELEBA_SHAPE = 148, (3, 64, 64)
+STL10_CLASSES = ["airplane", "bird", "car", "cat", "deer", "dog", "horse", "monkey", "ship", "truck"]
 
 
 def cifar(classes: int) -> Source:
@@ -43,7 +44,7 @@ def cifar(classes: int) -> Source:
         Split(torch.from_numpy(part.data).permute(0, 3, 1, 2).contiguous(), {TASK: torch.tensor(part.targets)})
         for part in parts
     )
-    return Source(train, test, classes={TASK: classes}, mirrors=True)
+    return Source(train, test, classes={TASK: classes}, mirrors=True, class_names=parts[0].classes)
 
 
 def celeba() -> Source:
@@ -61,7 +62,8 @@ def celeba() -> Source:
             pools.append(Encoded(files, labels, torch.arange(len(files.paths)), CELEBA_SHAPE, CELEBA_CROP))
     except (OSError, ValueError, IndexError) as error:
         raise BadInput(f"cannot read the tables in {folder} ({error}); delete it to download again") from error
-    return Source(pools[0], pools[1], classes=dict.fromkeys(CELEBA_TASKS, 2), mirrors=True)
+    names = [f"not {CELEBA_TASKS[0]}", CELEBA_TASKS[0]]
+    return Source(pools[0], pools[1], classes=dict.fromkeys(CELEBA_TASKS, 2), mirrors=True, class_names=names)
 
 
 def stl10() -> Source:
@@ -80,4 +82,4 @@ def stl10() -> Source:
             ) from error
         small = F.interpolate(by_column.mT, (32, 32), mode="bilinear", antialias=True)
         splits.append(Split(small.contiguous(), {TASK: classes}))
-    return Source(splits[0], splits[1], mirrors=True)
+    return Source(splits[0], splits[1], mirrors=True, class_names=STL10_CLASSES)

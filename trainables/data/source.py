@@ -37,8 +37,8 @@ class Source:
     classes: dict[str, int] = field(default_factory=lambda: {TASK: 10})
     mirrors: bool | None = None
     class_names: list[str] | None = None
-    train_rows: Tensor | None = None
-    """Where each image of `train` is in the user's files."""
+    origin: str | None = None
+    """Where the images come from, in a set that has no official splits."""
 
 
 def data_folder() -> Path:

@@ -1,6 +1,6 @@
 """A data set in memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Self
 
@@ -101,6 +101,14 @@ class Data:
     """Of the first task, in a user's own data."""
     path: str | None = None
     """Of a user's own data."""
+    official_names: list[str] | None = None
+    """The first task's classes in a named set. They are only shown, and no model is matched by them."""
+    origins: dict[str, str] = field(default_factory=dict)
+    """Where each split's images come from, in words."""
+    left_out: list[str] = field(default_factory=list)
+    """What a user's files hold that is in no split, in words."""
+    overlap: dict[str, int] = field(default_factory=dict)
+    """How many of a user's validation and test images are also in an earlier split."""
 
     @property
     def unlabelled(self) -> "Data":
@@ -125,7 +133,7 @@ class Data:
         counts = torch.stack(
             [split.first_labels.bincount(minlength=n) for split in (self.train, self.val, self.test)], 1
         )
-        return dict(zip(self.class_names or map(str, range(n)), counts.tolist(), strict=True))
+        return dict(zip(self.class_names or self.official_names or map(str, range(n)), counts.tolist(), strict=True))
 
     def fingerprint(self) -> str:
         return _digest([self.train, self.val, self.test, *([self.pretraining.train] if self.pretraining else [])])
