@@ -42,8 +42,8 @@ class Study:
     @cached_property
     def table(self) -> DataFrame:
         """One row per trial, as in the Parquet file."""
+        from study.mirror_index import MirrorIndex
         from study.results import as_arrow
-        from study.tracking import MirrorIndex
 
         return as_arrow(self._table, MirrorIndex.read(self._store, self._ledger.folder).runs).to_pandas()
 
@@ -76,39 +76,54 @@ def open_study(name: str, store: Location | None = None) -> Study:
 def run_sweep(sweep: Location, settings: Mapping[str, Value | Sequence[Value]] | None = None, **options: Any) -> Study:
     """`study.launch`, with `--set` as `settings` and every other flag as a keyword: `seeds=3, no_confirm=True`.
 
-    It runs in a process of its own, so Ray and the signal handlers never touch the caller's.
+    It runs in a process of its own, so Ray and the signal handlers never touch the caller's. With `cluster=FILE`
+    the head's store is fetched afterwards, as `study.fetch` would, and the study is opened in that copy.
     """
     texts = {
         key: ",".join(map(str, v)) if isinstance(v, list | tuple | range) else v for key, v in (settings or {}).items()
     }
     if options.get("dry_run"):
         raise BadInput("a dry run makes no study; use python -m study.launch --dry-run")
-    command = [
-        sys.executable,
-        "-m",
-        "study.launch",
-        *arguments({"sweep": sweep, "settings": texts, **options}),
-        "--json",
-    ]
-    last_line = ""
+    store, cluster = _store(options.get("store")), options.get("cluster")
+    if cluster:
+        options.pop("store", None)  # It names where the copy goes. The head has a store of its own.
+    answer = _run("launch", [*arguments({"sweep": sweep, "settings": texts, **options}), "--json"])
+    if cluster:
+        fetched = _run("fetch", ["--cluster", str(cluster), "--store", str(store.root)])
+        store = Store(Path(fetched.splitlines()[-1]), embedded=True)
+    return Study(store, json.loads(answer)["study"])
+
+
+def _run(command: str, words: list[str]) -> str:
+    """Run one of our commands, show what it says, pass each interrupt on, and return its standard output."""
+    last_line, interrupt = "", None
     with (
-        tempfile.TemporaryFile() as output,
-        subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE, text=True, process_group=0) as launcher,
+        tempfile.TemporaryFile("w+") as output,
+        subprocess.Popen(
+            [sys.executable, "-m", f"study.{command}", *words],
+            stdout=output,
+            stderr=subprocess.PIPE,
+            text=True,
+            process_group=0,
+        ) as process,
     ):
-        assert launcher.stderr
-        try:
-            for last_line in launcher.stderr:  # a notebook shows only what goes through sys.stderr
-                print(last_line, end="", file=sys.stderr)
-        except KeyboardInterrupt:
-            launcher.send_signal(signal.SIGINT)
-            launcher.communicate()
-            raise
-        if launcher.wait() == 2:
+        assert process.stderr
+        while process.returncode is None:
+            try:
+                for last_line in process.stderr:  # a notebook shows only what goes through sys.stderr
+                    print(last_line, end="", file=sys.stderr)
+                process.wait()
+            except KeyboardInterrupt as error:
+                interrupt = error
+                process.send_signal(signal.SIGINT)
+        if interrupt:
+            raise interrupt
+        if process.returncode == 2:
             raise BadInput(last_line.removeprefix("error: ").strip())
-        if launcher.returncode:
-            raise RuntimeError(f"the launch ended with status {launcher.returncode}; its output says why")
+        if process.returncode:
+            raise RuntimeError(f"the {command} ended with status {process.returncode}; its output says why")
         output.seek(0)
-        return open_study(json.load(output)["study"], options.get("store"))
+        return output.read()
 
 
 def _store(folder: Location | None) -> Store:

@@ -44,6 +44,7 @@ def run_command(command: click.Command) -> NoReturn:
     try:
         sys.exit(command(help_option_names=["-h", "--help"], standalone_mode=False))
     except click.Abort:
+        say("Stopping.")
         sys.exit(INTERRUPTED)
     except Unreachable as error:
         say(f"error: {error}")

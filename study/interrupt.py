@@ -1,15 +1,20 @@
 """A request to stop cleanly: Ctrl-C, SIGTERM, a closed terminal, or a reason of our own."""
 
 import math
+import os
 import signal
 import time
+from contextlib import suppress
 
 GRACE_SECONDS = 10.0
+STANDARD_ERROR = 2
+STOPPING = "Stopping. This can take a few seconds."
 
 
 class Interrupt:
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.signals = 0
         self.reason: str | None = None
         self.deadline = self.halt_deadline = math.inf
 
@@ -20,9 +25,13 @@ class Interrupt:
             signal.signal(signal.SIGHUP, self.receive)
 
     def receive(self, number: int, _frame: object = None) -> None:
-        impatient = self.signal and number != signal.SIGHUP  # both the shell and the kernel report a hang-up
-        self.deadline = time.monotonic() + (0 if impatient else GRACE_SECONDS)
-        self.signal = self.signal or number
+        if self.signal is None:
+            self.signal, self.signals = number, 1
+            self.deadline = time.monotonic() + GRACE_SECONDS
+            _announce()
+        elif number != signal.SIGHUP:  # both the shell and the kernel report a hang-up
+            self.signals += 1
+            self.deadline = time.monotonic()
 
     def halt(self, reason: str) -> None:
         """The first reason stands."""
@@ -41,3 +50,10 @@ class Interrupt:
     def overdue(self) -> bool:
         """Whether to stop waiting: the grace period is over, or a second signal came."""
         return time.monotonic() >= self.deadline
+
+
+def _announce() -> None:
+    """Not through `print`, which the signal may have caught in the middle of a line."""
+    past_the_bar = "\n" if os.isatty(STANDARD_ERROR) else ""
+    with suppress(OSError):  # the terminal may be gone
+        os.write(STANDARD_ERROR, f"{past_the_bar}{STOPPING}\n".encode())

@@ -3,22 +3,26 @@
 import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from study.analysis.columns import main_sheet
 from study.analysis.exports import as_csv, as_latex
 from study.analysis.ranking import standings
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
+from study.figure_files import ANSWER, write_figures
 from study.ledger import Ledger
+from study.mirror_index import MirrorIndex
 from study.moving import point_artifacts_here
-from study.promotion import is_promoted
 from study.results import PARQUET, results_table, write_parquet
 from study.store import Store
-from study.tracking import MirrorIndex
 from trainables.files import write_atomically
 from trainables.startup import collector_paused
+
+if TYPE_CHECKING:
+    from study.analysis.figures.canvas import Plot
 
 REPORT = "report.html"
 
@@ -73,10 +77,15 @@ def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | Non
     _write_report(table, verdict, report, pdf)
     if drain:
         drain(verdict)
-    index, audit = MirrorIndex.read(store, ledger.folder), verdict.audit
-    promoted = audit and is_promoted(ledger, audit)
+    index = MirrorIndex.saved(store, ledger)
+    if index is None and not drain:  # After a drain, MLflow has had its chance to answer.
+        index = MirrorIndex.look_up(store, ledger)
+        if index:
+            index.write(store, ledger.folder)
+    index, audit = index or MirrorIndex(), verdict.audit
+    serves_the_winner = audit and audit.passed and audit.trial == index.model_trial
     results = write_parquet(table, index.runs, ledger.folder)
-    return Answer(store, ledger, verdict, report, results, index.model if promoted else None)
+    return Answer(store, ledger, verdict, report, results, index.model if serves_the_winner else None)
 
 
 def unpublished(store: Store, ledger: Ledger) -> Answer:
@@ -96,15 +105,20 @@ def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> No
     about, plots = table.about, draw(table, verdict, importances(table))
     main = main_sheet(standings(table.rows, about.objective), verdict.confirmed, about)
     files = {"table.csv": as_csv(main), "table.tex": as_latex(main, about)}
-    for plot in (plot for section in plots.values() for plot in section):
-        name = "figures/" + "-".join(re.findall(r"\w+", plot.description.lower()))[:150]
-        files |= {f"{name}.svg": plot.svg} | ({f"{name}.pdf": plot.save("pdf")} if pdf else {})
-    if plots:
-        files["figures/answer.png"] = plots["axis"][0].save("png")  # MLflow's descriptions show no SVG
     files[report.name] = render_page(table, verdict, plots, read_pictures).encode()
-    (report.parent / "figures").mkdir(exist_ok=True)
-    for stale in report.parent.glob("figures/[!.]*"):
-        if f"figures/{stale.name}" not in files:
-            stale.unlink(missing_ok=True)
+    write_figures(report.parent, report, partial(_figure_files, plots), pdf)
     for name, content in files.items():
         write_atomically(report.parent / name, content)
+
+
+def _figure_files(plots: dict[str, list["Plot"]], pdf: bool) -> dict[str, bytes]:
+    files = {}
+    for section in plots.values():
+        for plot in section:
+            name = "-".join(re.findall(r"\w+", plot.description.lower())).encode()[:150].decode(errors="ignore")
+            files[f"{name}.svg"] = plot.svg
+            if pdf:
+                files[f"{name}.pdf"] = plot.save("pdf")
+    if plots:
+        files[ANSWER] = plots["axis"][0].save("png")  # MLflow's descriptions show no SVG
+    return files

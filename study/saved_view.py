@@ -10,9 +10,14 @@ RUN_NAME = "attributes.`Run Name`"
 TAG = f"mlflow.sharedViewState.{KEY}"
 
 
-def saved_view(ledger: Ledger) -> str:
+def is_edited(ledger: Ledger, view: str) -> bool:
+    """Whether the user has saved changes over our view."""
+    return all(view != saved_view(ledger, launch) for launch in ledger.launches)
+
+
+def saved_view(ledger: Ledger, launch: dict[str, Any]) -> str:
     """Best first, with the varied parameters and the scores as columns, and charts of both."""
-    objective, launch = ledger.study["definition"]["objective"], ledger.launches[-1]
+    objective = ledger.study["definition"]["objective"]
     beside = ["collapse_percent"] if objective == "elbo" else ["robust_accuracy", "clean_accuracy"]
     names = list(dict.fromkeys([objective, *beside]))
     scores = [f"{split}/{name}" for split in ("val", "test") for name in names]

@@ -2,13 +2,14 @@
 
 import errno
 import os
-import re
 import shlex
 import sys
 from pathlib import Path
 from tempfile import TemporaryFile
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote
 
+from study import names
+from study.credentials import hide_credentials, without_credentials
 from trainables.errors import BadInput, unknown
 
 LOG = "log.jsonl"
@@ -22,6 +23,8 @@ MLFLOW_ENVIRONMENT = {
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",  # or the mirror would end with batches unsent
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+# By default one call to a dead server blocks for minutes. The mirror retries from the ledger instead.
+IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 
 
 class Store:
@@ -32,24 +35,46 @@ class Store:
         self.database = self.root / "mlflow.db"
         self.artifacts = self.root / "mlflow-artifacts"
         self.embedded_uri = sqlite_uri(self.database)
-        self.tracking_uri = ("" if embedded else os.environ.get(TRACKING_VARIABLE, "").strip()) or self.embedded_uri
-        if self.tracking_uri.startswith(SQLITE):
+        uri = ("" if embedded else os.environ.get(TRACKING_VARIABLE, "").strip()) or self.embedded_uri
+        if uri.startswith(SQLITE):
             # The same database from any working directory.
-            self.tracking_uri = SQLITE + str(Path(quote(str(Path.cwd())), self.tracking_uri.removeprefix(SQLITE)))
+            uri = SQLITE + str(Path(quote(str(Path.cwd())), uri.removeprefix(SQLITE)))
+        self.uri_with_credentials = uri
+        """Only for connecting. Whatever is printed or stored takes `tracking_uri`."""
+        self.tracking_uri = without_credentials(uri)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.tracking_uri == self.embedded_uri
 
     @property
     def server_url(self) -> str | None:
         """The tracking server's address without credentials, if there is a server."""
-        parts = urlsplit(self.tracking_uri)
-        if parts.scheme not in ("http", "https"):
+        if not self.tracking_uri.lower().startswith(("http://", "https://")):
             return None
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+        return self.tracking_uri.rstrip("/")
+
+    @property
+    def sqlite_file(self) -> Path | None:
+        """MLflow's database, if that is a file."""
+        if not self.tracking_uri.startswith(SQLITE):
+            return None
+        return Path(unquote(self.tracking_uri.removeprefix(SQLITE).partition("?")[0]))
+
+    def hide_credentials(self, text: str) -> str:
+        """For whatever MLflow or a database driver has said, before it is shown or stored."""
+        return hide_credentials(text, self.uri_with_credentials)
 
     def folder(self, name: str) -> Path:
-        if not re.fullmatch(r"\w([\w .+=-]{0,98}\w)?", name) or re.match(r"mlflow(\.db|-artifacts)", name, re.I):
-            nearest = re.sub(r"\W+", "_", name)[:100].strip("_") or "study"
-            raise BadInput(f"{name!r} cannot name a study's folder; the nearest valid choice is --name {nearest}")
-        return self.root / name
+        names.require_valid(names.composed(name))
+        return self.root / self._as_stored(name)
+
+    def _as_stored(self, name: str) -> str:
+        """A folder that was copied from another system may spell its accents in another way."""
+        alike = [path.name for path in self.root.glob("*") if names.composed(path.name) == names.composed(name)]
+        if name in alike:
+            return name
+        return alike[0] if alike else names.composed(name)
 
     def require_writable(self) -> None:
         existing = next(folder for folder in (self.root, *self.root.parents) if os.path.exists(folder))  # noqa: PTH110
@@ -64,7 +89,7 @@ class Store:
         return [log.parent.name for log in logs]
 
     def existing_folder(self, name: str) -> Path:
-        name = name.rstrip("/")
+        name = self._as_stored(name.rstrip("/"))
         if name not in self.studies():
             raise unknown(f"study in {self.root}:", name, self.studies())
         return self.root / name
@@ -74,8 +99,11 @@ class Store:
         if cluster := os.environ.get(CLUSTER_VARIABLE):
             return shlex.join(["python", "-m", "study.ui", name, "--cluster", cluster])
         command = [sys.executable, "-m", "study.ui", name, "--store", str(self.root)]
-        if self.tracking_uri == self.embedded_uri:
+        if self.is_embedded:
             return shlex.join(command)
+        if not self.server_url and self.tracking_uri != self.uri_with_credentials:
+            # The UI needs the database's password, so the shell must supply it.
+            return f'{TRACKING_VARIABLE}="${{{TRACKING_VARIABLE}:?}}" {shlex.join(command)}'
         return f"{TRACKING_VARIABLE}={shlex.quote(self.server_url or self.tracking_uri)} {shlex.join(command)}"
 
 

@@ -8,15 +8,12 @@ import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from hashlib import sha256
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from study.cli import say
 from study.interrupt import Interrupt
-from study.store import MLFLOW_ENVIRONMENT, Store
-from trainables.files import write_atomically
+from study.mirror_index import MirrorIndex
+from study.store import IMPATIENT, MLFLOW_ENVIRONMENT, Store
 
 if TYPE_CHECKING:
     from study.analysis.verdict import Verdict
@@ -24,36 +21,8 @@ if TYPE_CHECKING:
 
 DRAIN_SECONDS = 60.0
 DRAIN_SECONDS_PER_TRIAL = 1.0
-
-# By default one call to a dead server blocks for minutes. The mirror retries from the ledger instead.
-IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
-
-
-@dataclass
-class MirrorIndex:
-    """Where a study is in one MLflow, kept so that the results table can be rebuilt without it."""
-
-    experiment: str | None = None
-    runs: dict[int, str] = field(default_factory=dict)
-    model: str | None = None
-    """The URI of the registered winner."""
-
-    @staticmethod
-    def path(store: Store, folder: Path) -> Path:
-        if store.tracking_uri == store.embedded_uri:
-            return folder / "mlflow-runs.json"
-        # A digest, since the URI may hold a password.
-        return folder / f"mlflow-runs-{sha256((store.server_url or store.tracking_uri).encode()).hexdigest()[:8]}.json"
-
-    @classmethod
-    def read(cls, store: Store, folder: Path) -> Self:
-        if not cls.path(store, folder).exists():
-            return cls()
-        saved = json.loads(cls.path(store, folder).read_bytes())
-        return cls(saved["experiment"], {int(trial): run for trial, run in saved["runs"].items()}, saved["model"])
-
-    def write(self, store: Store, folder: Path) -> None:
-        write_atomically(self.path(store, folder), json.dumps(asdict(self)).encode())
+CLOSING_SECONDS = 20.0
+"""How long MLflow has to close its runs in a launch that was told to stop."""
 
 
 class Tracker:
@@ -84,7 +53,7 @@ class Tracker:
 
     def follow(self, store: Store, ledger: "Ledger", interrupt: Interrupt) -> None:
         """Until now the mirror has touched no file."""
-        self.ledger, self.interrupt = ledger, interrupt
+        self.store, self.ledger, self.interrupt = store, ledger, interrupt
         self._send({"store": str(store.root), "study": ledger.folder.name})
 
     def _send(self, message: Mapping[str, object]) -> None:
@@ -96,15 +65,33 @@ class Tracker:
         """Send the summary and wait, within a limit, for MLflow to catch up."""
         margins = {f"margin/{margin.arm}/{margin.baseline}": margin.mean for margin in verdict.margins}
         metrics = {f"best/{key}": score for key, score in verdict.scores.items()} | margins
-        summary = {"findings": verdict.findings, "doubts": verdict.doubts, "metrics": metrics}
-        summary["scale"] = self.ledger.study["definition"]["scale"]
-        self._send(summary)
+        self._send(
+            {
+                "findings": verdict.findings,
+                "doubts": verdict.doubts,
+                "metrics": metrics,
+                "scale": self.ledger.study["definition"]["scale"],
+                "winner": verdict.best["trial"] if verdict.best else None,
+            }
+        )
+        self._wait()
 
-        deadline = time.monotonic() + DRAIN_SECONDS + DRAIN_SECONDS_PER_TRIAL * len(self.ledger.records)
-        while self.process.poll() is None and time.monotonic() < deadline and not self.interrupt.overdue:
-            time.sleep(0.02)
         log = self.ledger.folder / "mlflow.log"
         self.output.seek(0)
-        log.write_bytes(self.output.read())
+        log.write_bytes(self.store.hide_credentials(self.output.read().decode(errors="replace")).encode())
         if self.process.poll() != 0:
-            say(f"MLflow is behind (see {log}). No result is lost: launch again to fill the gap.")
+            say(
+                f"MLflow is behind (see {log}), so its runs and its model may be out of date. "
+                "No result is lost: launch again to fill the gap."
+            )
+        elif (index := MirrorIndex.saved(self.store, self.ledger)) and index.notice:
+            say(index.notice)
+
+    def _wait(self) -> None:
+        """A second signal gives up on the workers, but not on closing the runs. That takes one more."""
+        deadline = time.monotonic() + DRAIN_SECONDS + DRAIN_SECONDS_PER_TRIAL * len(self.ledger.records)
+        most_signals = max(2, self.interrupt.signals)
+        while self.process.poll() is None and time.monotonic() < deadline and self.interrupt.signals <= most_signals:
+            if self.interrupt.signal:
+                deadline = min(deadline, time.monotonic() + CLOSING_SECONDS)
+            time.sleep(0.02)

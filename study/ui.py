@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlencode
 
 import click
@@ -15,14 +16,14 @@ import click
 from study import saved_view
 from study.cli import Unreachable, run_command, say, store_option
 from study.interrupt import Interrupt
-from study.ledger import Ledger
+from study.mirror_index import MirrorIndex
 from study.moving import point_artifacts_here
 from study.ports import HOST, MLFLOW_PORT, free_port, listening
 from study.store import MLFLOW_ENVIRONMENT, Store
-from study.tracking import MirrorIndex
 from trainables.errors import BadInput
 
 PORTS = range(MLFLOW_PORT, MLFLOW_PORT + 100)
+DATABASE_VARIABLE = "MLFLOW_BACKEND_STORE_URI"
 SERVER_ENVIRONMENT = MLFLOW_ENVIRONMENT | {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     "MLFLOW_ENABLE_AI_GATEWAY": "false",
@@ -41,18 +42,20 @@ def ui(name: str | None, store: Store, port: int | None, cluster: str | None) ->
         return _forward(cluster, name, free_port([port] if port else PORTS))
     if not store.studies():
         raise BadInput(f"there is no study in {store.root}; launch one, or choose another --store")
-    page = _runs_page(store, Ledger(store.existing_folder(name or store.studies()[0])))
+    folder = store.existing_folder(name or store.studies()[0])
+    if store.is_embedded and not store.database.exists():
+        raise BadInput(f"{store.database} does not exist yet; launch the study again, or set MLFLOW_TRACKING_URI")
+    page = _runs_page(store, folder)
     if store.server_url:
         print(f"{store.server_url}/{page}")
         return 0
-    if store.tracking_uri == store.embedded_uri and not store.database.exists():
-        raise BadInput(f"{store.database} does not exist yet; launch the study again, or set MLFLOW_TRACKING_URI")
     point_artifacts_here(store)
     return _serve(store, free_port([port] if port else PORTS), page)
 
 
-def server_command(database: str, port: int) -> list[str]:
-    options = {"--host": HOST, "--port": str(port), "--workers": "1", "--backend-store-uri": database}
+def server_command(port: int) -> list[str]:
+    """The server takes its database from `DATABASE_VARIABLE`, since anyone can read a password in a command line."""
+    options = {"--host": HOST, "--port": str(port), "--workers": "1"}
     return [sys.executable, "-m", "mlflow", "server", *(word for option in options.items() for word in option)]
 
 
@@ -74,10 +77,11 @@ def _forward(cluster: str, name: str | None, port: int) -> int:
     return 128 + interrupt.signal
 
 
-def _runs_page(store: Store, ledger: Ledger) -> str:
+def _runs_page(store: Store, folder: Path) -> str:
     """The study's runs, best first. Without `workflowType`, a fresh browser lands on MLflow's tracing pages."""
-    experiment = MirrorIndex.read(store, ledger.folder).experiment
+    experiment = MirrorIndex.read(store, folder).experiment
     if experiment is None:
+        say(f"MLflow shows no runs of '{folder.name}' yet, so the link is to its front page. A launch writes them.")
         return "#/experiments?workflowType=machine_learning"
     query = urlencode({"workflowType": "machine_learning", "viewStateShareKey": saved_view.KEY})
     return f"#/experiments/{experiment}/runs?{query}"
@@ -86,12 +90,12 @@ def _runs_page(store: Store, ledger: Ledger) -> str:
 def _serve(store: Store, port: int, page: str) -> int:
     interrupt = Interrupt()
     interrupt.listen()
-    command = [*server_command(store.tracking_uri, port), "--default-artifact-root", store.artifacts.as_uri()]
+    command = [*server_command(port), "--default-artifact-root", store.artifacts.as_uri()]
     say("Starting MLflow...")
     with tempfile.TemporaryFile("w+") as log:
         server = subprocess.Popen(
             [*command, "--no-serve-artifacts"],
-            env=os.environ | SERVER_ENVIRONMENT,
+            env=os.environ | SERVER_ENVIRONMENT | {DATABASE_VARIABLE: store.uri_with_credentials},
             stdout=log,
             stderr=log,
             start_new_session=True,  # a group of its own, so that its children can be ended with it
@@ -110,7 +114,7 @@ def _serve(store: Store, port: int, page: str) -> int:
         if interrupt.signal:
             return 128 + interrupt.signal
         log.seek(0)
-        say(f"{log.read()[-2000:]}error: MLflow stopped")
+        say(f"{store.hide_credentials(log.read())[-2000:]}error: MLflow stopped")
     return 1
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from study.ports import MLFLOW_PORT, listening
 from study.store import Store
-from study.ui import SERVER_ENVIRONMENT, server_command
+from study.ui import DATABASE_VARIABLE, SERVER_ENVIRONMENT, server_command
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     store.root.mkdir(parents=True, exist_ok=True)
     create_database(store)
     # Artifacts go through the server, so that a client at the far end of a tunnel can download them.
-    command = [*server_command(store.embedded_uri, MLFLOW_PORT), "--artifacts-destination", str(store.artifacts)]
+    command = [*server_command(MLFLOW_PORT), "--artifacts-destination", str(store.artifacts)]
     command += ["--uvicorn-opts", "--no-access-log"]
     lock, log = store.root / ".server.lock", store.root / ".server.log"
     if listening(MLFLOW_PORT):
@@ -30,6 +30,7 @@ def main() -> None:
         server = subprocess.Popen(
             ["flock", "--nonblock", lock, *command],
             cwd=store.root,
+            env=os.environ | {DATABASE_VARIABLE: store.embedded_uri},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

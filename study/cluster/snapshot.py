@@ -8,12 +8,15 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
+from study.mirror_index import MirrorIndex
 from study.moving import point_artifacts_here
 from study.store import LOG, Store
-from study.tracking import MirrorIndex
 
 MANIFEST = ".fetched"
 """The length of each study's log."""
+CARRIED = ("checkpoints/*.safetensors", "attacks/*", "models/trial-*/**/*", "output/*", "optuna.journal")
+GROWING = (".journal", ".log")
+"""Files with these endings are appended to, so a link to one would not stand still."""
 
 
 def snapshot(store: Store) -> Path:
@@ -31,11 +34,12 @@ def snapshot(store: Store) -> Path:
     for name in store.studies():
         folder, target = store.root / name, copy.root / name
         target.mkdir()
-        MirrorIndex.read(store, folder).write(copy, target)
+        with suppress(FileNotFoundError):
+            shutil.copy(MirrorIndex.path(store, folder), MirrorIndex.path(copy, target))
         _link(folder, target, "checkpoints/*.resume")
         log = (folder / LOG).read_bytes()
         lengths[name] = (target / LOG).write_bytes(log[: log.rfind(b"\n") + 1])
-        for pattern in ("checkpoints/*.safetensors", "attacks/*", "models/trial-*/**/*", "optuna.journal"):
+        for pattern in CARRIED:
             _link(folder, target, pattern)
     (copy.root / MANIFEST).write_text(json.dumps(lengths))
     return copy.root
@@ -46,7 +50,10 @@ def _link(source: Path, target: Path, pattern: str) -> None:
         if file.is_file() and not file.name.endswith(".partial"):
             (link := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # a resume state that has just been dropped
-                shutil.copy(file, link) if file.suffix == ".journal" else os.link(file, link)
+                if file.suffix in GROWING:
+                    shutil.copy(file, link)
+                else:
+                    os.link(file, link)
 
 
 if __name__ == "__main__":

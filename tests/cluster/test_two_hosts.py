@@ -18,6 +18,7 @@ from mlflow import MlflowClient
 
 import trainables
 from search_spaces.catalogue import find_sweep
+from study import run_sweep
 from study.ledger import Ledger
 from tests.study.commands import launch, run, started, wait_until
 
@@ -136,6 +137,14 @@ def test_a_fetched_store_works_where_it_lands_and_is_never_overwritten(answer, c
     assert (refused.returncode, "holds local results" in refused.stderr) == (2, True)
 
 
+def test_run_sweep_returns_the_study_that_ran_on_the_head(answer, cluster, tmp_path):
+    done = run_sweep(SWEEP, cluster=cluster, name="placed", store=tmp_path)
+    assert done.verdict.sentences == answer["verdict"]
+    assert done.report.parent == tmp_path / "study-local/placed"
+    assert done.table.mlflow_run_id.notna().all()
+    assert all(Path(checkpoint).is_file() for checkpoint in done.table.checkpoint)
+
+
 def test_ctrl_c_on_the_laptop_stops_the_study_with_its_state_saved(cluster, tmp_path):
     command = [SWEEP, "--cluster", cluster, "--name", "stopped", "--set", "epochs=999", "--seeds", 1]
     with started("study.launch", *command, cwd=tmp_path) as laptop:
@@ -143,6 +152,7 @@ def test_ctrl_c_on_the_laptop_stops_the_study_with_its_state_saved(cluster, tmp_
         os.killpg(laptop.pid, signal.SIGINT)
         printed, said = laptop.communicate(timeout=120)
     assert laptop.returncode == 130, said
+    assert "Stopping" in said
     assert "No answer" in printed
     assert ".resume" in ssh("head", "ls robust-study/results/stopped/checkpoints")
 

@@ -2,15 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import mlflow
 import pyarrow.parquet as pq
+import torch
 from mlflow import MlflowClient
 
+import trainables
 from study.ledger import Ledger
 
 SWEEPS = Path(__file__).parent / "sweeps"
@@ -77,6 +81,18 @@ class Launched:
         experiment = self.client.get_run(self.rows[0]["mlflow_run_id"]).info.experiment_id
         return self.client.search_runs([experiment], order_by=order_by)
 
+    def summary(self):
+        (summary,) = [run for run in self.runs() if run.data.tags["stage"] == "summary"]
+        return summary
+
+    def assert_serves_its_winner(self, name):
+        assert self.answer["model"] == f"models:/{name}@best", self.stderr
+        version, best = self.client.get_model_version_by_alias(name, "best"), self.answer["best"]
+        assert version.run_id == self.rows[best["trial"]]["mlflow_run_id"]
+        x = torch.rand(3, 1, 28, 28, generator=torch.Generator().manual_seed(0))
+        served = mlflow.pytorch.load_model(version.source)
+        torch.testing.assert_close(served(x), trainables.load(best["checkpoint"])(x), rtol=1e-3, atol=1e-3)
+
     def assert_mlflow_agrees(self):
         """One closed run per row, with its state, parameters and metrics, each step once; and one summary."""
         runs = {run.info.run_id: run for run in self.runs()}
@@ -89,9 +105,9 @@ class Launched:
             assert run.info.status == {"complete": "FINISHED", "unfinished": "KILLED", "pruned": "KILLED"}.get(
                 row["state"], "FAILED"
             )
-            assert run.data.params == {
-                key: str(row[key]) for key in ["method", "seed", *record.slot.configuration.params]
-            }
+            params = {key: str(row[key]) for key in ["seed", *record.slot.configuration.params]}
+            assert run.data.params == params | {"method": row["alias"]}
+            assert run.data.tags["trial"] == str(row["trial"])
             # MLflow stores -inf as the lowest finite number.
             final = {
                 key: max(value, -sys.float_info.max) for key, value in row.items() if "/" in key and value is not None
@@ -107,6 +123,12 @@ class Launched:
                 assert [point[0] for point in curve] == list(
                     range(1, before + row["epochs"] + (row.get("post_epochs") or 0) + 1)
                 )
+
+
+def copy_store(launched, cwd):
+    """Returns the study's folder in the copy, and a client of the copy's MLflow."""
+    shutil.copytree(launched.folder.parent, cwd / "results")
+    return cwd / "results" / launched.folder.name, MlflowClient(f"sqlite:///{cwd}/results/mlflow.db")
 
 
 def launch(*args, cwd, env=None, status=0):

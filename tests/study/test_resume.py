@@ -72,6 +72,22 @@ def test_a_signal_saves_state_and_closes_runs(tmp_path, unbroken, number, status
     assert_ends_as_unbroken(tmp_path, unbroken)
 
 
+@pytest.mark.parametrize("presses", [pytest.param(1, marks=pytest.mark.slow), 2])
+def test_ctrl_c_is_answered_and_closes_runs_though_no_worker_answers(tmp_path, presses):
+    with started("study.launch", SWEEPS / "stuck.py", "--no-confirm", "--json", cwd=tmp_path) as launcher:
+        wait_until((tmp_path / "stuck").exists)
+        os.killpg(launcher.pid, signal.SIGINT)
+        assert any(line.startswith("Stopping") for line in launcher.stderr)
+        assert not (tmp_path / "results/stuck/report.html").exists(), "it is said before the wait for the worker"
+        if presses == 2:
+            os.killpg(launcher.pid, signal.SIGINT)
+        stopped = Launched(*launcher.communicate(timeout=120))
+    assert launcher.returncode == 130
+    assert "Traceback" not in stopped.stderr
+    assert [row["state"] for row in stopped.rows] == ["unfinished"]
+    stopped.assert_mlflow_agrees()
+
+
 @pytest.mark.slow
 def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
     screen, terminal = pty.openpty()

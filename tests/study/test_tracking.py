@@ -6,8 +6,8 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.parse import unquote, urlsplit
 
 import psutil
 import pytest
@@ -18,7 +18,7 @@ from study.experiment import connect, find_experiment
 from study.ledger import Ledger
 from study.store import Store
 from study.ui import SERVER_ENVIRONMENT
-from tests.study.commands import SMOKE, Launched, launch, run, started, wait_until
+from tests.study.commands import SMOKE, SWEEPS, Launched, launch, run, started, wait_until
 
 
 def free_port():
@@ -63,8 +63,62 @@ def test_a_server_that_is_down_costs_no_result_and_is_filled_in_later(tmp_path):
 
     assert run("ui", cwd=tmp_path, env=env).stdout.startswith(f"http://127.0.0.1:{port}/#/experiments/1/runs?")
     assert not (tmp_path / "results" / "mlflow.db").exists()
-    assert "secret" not in alone.stderr + caught_up.stderr
+    assert "secret" not in f"{alone.stderr} {caught_up.stderr} {caught_up.answer}"
     assert not [path for path in alone.folder.iterdir() if path.is_file() and b"secret" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("https://me:s3cr3t@host/mlflow", "https://host/mlflow"),
+        ("https://s3cr3t@host", "https://host"),
+        ("http://me@corp:s3cr3t@x9z@[::1]:5000", "http://[::1]:5000"),
+        ("http://host:5000?access_token=s3cr3t", "http://host:5000"),
+        ("postgresql://me:s3cr3t/#?x9z@host:5432/db", "postgresql://me@host:5432/db"),
+        ("mysql+pymysql://me:s3cr3t%40x9z@host/db?charset=utf8", "mysql+pymysql://me@host/db?charset=utf8"),
+        ("postgresql://host:5432/db?password=s3cr3t@x9z&user=me", "postgresql://host:5432/db?user=me"),
+        ("mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Ds3cr3t", "mssql+pyodbc:///"),
+        ("me:s3cr3t@host", "me@host"),
+        ("sqlite:////home/me@corp/keys.db?timeout=5", "sqlite:////home/me@corp/keys.db?timeout=5"),
+    ],
+)
+def test_credentials_are_left_out_wherever_the_uri_has_them(tmp_path, monkeypatch, uri, shown):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    store = Store(tmp_path)
+    assert (store.tracking_uri, store.uri_with_credentials) == (shown, uri)
+    printed = store.ui_command("name") + store.hide_credentials(f"cannot reach {uri}, or {unquote(uri)}")
+    assert "s3cr3t" not in printed
+    assert "x9z" not in printed
+
+
+@pytest.mark.slow
+def test_no_command_prints_or_stores_a_password_that_mlflows_error_quotes(smoke, tmp_path):
+    shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
+    server = f"http://127.0.0.1:{free_port()}"
+    study = launch(*SMOKE, cwd=tmp_path, env={"MLFLOW_TRACKING_URI": f"{server}?token=s3cr3t"})
+    assert study.answer["tracking_uri"] == server
+    assert "token=***" in (study.folder / "mlflow.log").read_text()
+
+    env = {"MLFLOW_TRACKING_URI": "postgress://me:s3cr3t@127.0.0.1/db"}  # misspelt, so nothing is dialled
+    served = run("ui", cwd=tmp_path, env=env)
+    assert "MLflow stopped" in served.stderr
+    assert "s3cr3t" not in study.stderr + served.stdout + served.stderr
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cr3t" in path.read_bytes()]
+
+
+@pytest.mark.slow
+def test_launches_that_race_on_an_empty_store_share_it_or_are_refused(tmp_path):
+    command = ["study.launch", SWEEPS / "paced.py", "--no-confirm", "--seeds", 1, "--json", "--name"]
+    with ExitStack() as stack:
+        racers = [stack.enter_context(started(*command, name, cwd=tmp_path)) for name in ("same", "same", "other")]
+        outputs = [racer.communicate(timeout=400) for racer in racers]
+    refused = [said for racer, (_, said) in zip(racers, outputs, strict=True) if racer.returncode]
+    assert refused == ["error: the study 'same' is running; wait, or choose another --name\n"]
+    studies = [Launched(*output) for output in outputs if output[0]]
+    for study in studies:
+        assert [(record.state, record.attempts) for record in study.ledger.records] == [("complete", 1)] * 3
+        study.assert_mlflow_agrees()
+    assert sorted(found.name for found in studies[0].client.search_experiments()) == ["Default", "other", "same"]
 
 
 def test_the_printed_ui_command_works_in_a_shell_elsewhere(smoke, tmp_path):
@@ -103,10 +157,12 @@ def test_a_new_study_under_an_old_name_never_mixes_with_the_old_runs(tmp_path):
         shutil.rmtree(tmp_path / "same", ignore_errors=True)
         ledger = Ledger(tmp_path / "same")
         with ledger.writing({}):
-            experiments.append(find_experiment(connect(store), store, ledger))
+            experiments.append(find_experiment(connect(store), store, ledger).experiment_id)
+        connect(store).delete_experiment(experiments[-1])
     assert experiments[0] != experiments[1]
-    connect(store).delete_experiment(experiments[1])
-    assert find_experiment(connect(store), store, ledger) == experiments[1]
+    assert connect(store).get_experiment(experiments[1]).name == "same"
+    assert connect(store).get_experiment(experiments[0]).lifecycle_stage == "deleted"
+    assert find_experiment(connect(store), store, ledger).experiment_id == experiments[1]
     assert connect(store).get_experiment(experiments[1]).lifecycle_stage == "active"
 
 

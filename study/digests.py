@@ -1,0 +1,12 @@
+"""Knowing a file by its content."""
+
+import hashlib
+from pathlib import Path
+
+
+def file_digest(path: Path) -> str | None:
+    """None where there is no such file."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
