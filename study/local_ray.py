@@ -31,6 +31,7 @@ QUIET = MLFLOW_ENVIRONMENT | {
 }
 WORKER_ENVIRONMENT = ALLOCATOR | {
     "AOT_INDUCTOR_ENABLE_LINE_TABLES": "0",  # steps compile sooner without debugging information
+    "PYTHONUNBUFFERED": "1",  # also in C, or a crash would lose what a trial printed last
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # or a worker that was given no GPU would see them all
 }
 

@@ -2,18 +2,23 @@
 
 import time
 from datetime import timedelta
+from pathlib import Path
 from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
 
+from study.analysis.failures import located_message
+from study.analysis.phrases import some
 from study.analysis.ranking import finalists, standings
 from study.cli import LINE_SECONDS, say
+from study.records import Record
 from study.results import row
 from study.schedule import Schedule
 from trainables.messages import Update
 
 BAR_SECONDS = 0.5
+MOST_CAUSES = 20
 
 
 class Progress:
@@ -22,6 +27,7 @@ class Progress:
         self.ended = 0
         self.partial: dict[int, float] = {}
         self.noticed: set[str] = set()
+        self.causes: set[str] = set()
         self.first: tuple[float, float] | None = None
         """The time and the work done at the first update, so that start-up does not count towards the rate."""
         self.shown_at = 0.0
@@ -44,6 +50,17 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if not self.bar.disable:
             self.bar.stop()
+
+    def name_silent(self, records: list[Record], warning: str) -> None:
+        say(f"Trial {some([_named(record) for record in records])} {warning}")
+
+    def name_failed(self, record: Record, output: Path) -> None:
+        """Only the first trial to fail of each cause is named."""
+        plan = self.schedule.plan
+        cause = located_message(record.error or "", plan.options["sweep"], plan.sweep_file)
+        if cause not in self.causes and len(self.causes) < MOST_CAUSES:
+            self.causes.add(cause)
+            say(f"Trial {_named(record)} failed: {cause}. See {output}")
 
     def update(self, update: Update) -> None:
         if update.notice and update.notice not in self.noticed:
@@ -79,3 +96,7 @@ class Progress:
         ledger, objective = self.schedule.ledger, self.schedule.plan.sweep.objective
         leaders = finalists(standings([row(ledger, record) for record in ledger.records], objective))
         return [f"leader {leader.arm} (val {leader.score:.3f})" for leader in leaders[:1]]
+
+
+def _named(record: Record) -> str:
+    return f"{record.trial} ({record.slot.configuration.name}, seed {record.slot.seed})"

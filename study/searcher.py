@@ -3,25 +3,49 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
 from ray import tune
 from ray.exceptions import RayError
 from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from study.analysis.failures import with_output_named
+from study.crowding import Crowding
+from study.deaths import Death, diagnose
 from study.interrupt import Interrupt
+from study.output import OutputFiles, output_name
 from study.progress import Progress
 from study.pruning import Pruner, is_pruned
 from study.records import Record
 from study.schedule import Schedule
 from study.store import cannot_write
-from study.strikes import ATTEMPTS, Strikes
+from study.strikes import Strikes
+from study.tune_internals import RETIRE, error_of, worker_of
+from study.watchdog import Watch
 from study.workers import Workers
-from trainables.messages import Assignment, Update, out_of_memory_advice
+from trainables.messages import Assignment, Update
+from trainables.recorder import Remains
+
+
+@dataclass
+class RunningPack:
+    records: list[Record]
+    errors: dict[int, str] = field(default_factory=dict)
+    """What its trials have raised."""
+    watch: Watch | None = None
+    """From when its worker has answered."""
+    crowd: int = 1
+    """The most packs that have run at once since it began."""
+    reuses_worker: bool = False
+    retires_worker: bool = False
+    has_saved: bool = False
+
+    @property
+    def unfinished(self) -> list[Record]:
+        return [record for record in self.records if record.state == "unfinished"]
 
 
 class PackSearcher(Searcher):
@@ -31,10 +55,10 @@ class PackSearcher(Searcher):
         super().__init__()
         self.schedule, self.ledger = schedule, schedule.ledger
         self.workers, self.progress, self.interrupt = workers, progress, interrupt
-        self.packs: dict[str, list[Record]] = {}
-        self.strikes = Strikes()
+        self.packs: dict[str, RunningPack] = {}
+        self.strikes, self.crowding = Strikes(), Crowding()
+        self.outputs = OutputFiles(self.ledger.folder)
         self.pruner = Pruner(self.ledger) if schedule.prunes else None
-        self.errors: dict[int, str] = {}
         self.any_works = any(
             record.settled and not record.slot.configuration.baseline for record in self.ledger.records
         )
@@ -46,39 +70,59 @@ class PackSearcher(Searcher):
         with self._halting_if_unwritable():
             if self.interrupt.stopping:
                 return Searcher.FINISHED
-            ready = self.schedule.ready()
-            if not (ready or self.schedule.running):
+            if not (self.schedule.ready() or self.schedule.running):
                 self.workers.slots(0)
                 return Searcher.FINISHED
-            if (free := self.workers.slots(self.schedule.startable) - len(self.packs)) <= 0:
-                return None
-            # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
-            if ready or (self.schedule.confirm_ahead and self.workers.keeps_warm):
-                self.packs[trial_id] = self.schedule.take_pack(self._pack_size(free)) if ready else []
-                return {"pack": ray.put([self._brief(record) for record in self.packs[trial_id]])}
+            free = self.workers.slots(self.schedule.startable + len(self.crowding.held)) - len(self.packs)
+            if free > 0 and (records := self._next_pack(free)) is not None:
+                self._begin(trial_id, records)
+                return {"pack": ray.put([self._brief(record) for record in records])}
         return None
 
-    def _pack_size(self, free: int) -> int:
-        """An even share for each free worker."""
-        return min(self.schedule.pack_limit(bool(self.workers.gpus)), math.ceil(self.schedule.startable / free))
+    def _next_pack(self, free: int) -> list[Record] | None:
+        running = [record for pack in self.packs.values() for record in pack.records]
+        if not self.crowding.has_room(running, len(self.packs)):
+            return None
+        if self.schedule.ready():
+            even_share = math.ceil(self.schedule.startable / free)
+            return self.schedule.take_pack(min(self.schedule.pack_limit(bool(self.workers.gpus)), even_share))
+        if self.crowding.held:
+            if not self.crowding.has_room([self.crowding.held[0]], len(self.packs)):
+                return None
+            self.schedule.release(self.crowding.held.popleft(), again=True)
+            return self.schedule.take_pack(1)
+        # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
+        return [] if self.schedule.confirm_ahead and self.workers.keeps_warm else None
 
-    def should_pause(self, trial_id: str) -> bool:
+    def _begin(self, trial_id: str, records: list[Record]) -> None:
+        self.packs[trial_id] = RunningPack(records)
+        for pack in self.packs.values():
+            pack.crowd = max(pack.crowd, len(self.packs))
+        for record in records:
+            self.outputs.begin(record)
+
+    def should_pause(self, pack: RunningPack) -> bool:
         with self._halting_if_unwritable():
-            if not self.packs[trial_id] and (self.schedule.ready() or not self.schedule.confirm_ahead):
+            if not pack.records and (self.schedule.ready() or self.crowding.held or not self.schedule.confirm_ahead):
                 return True
         return self.interrupt.stopping
 
-    def receive(self, updates: list[Update]) -> None:
+    def should_retire(self, pack: RunningPack) -> bool:
+        """A held trial is next, and must not inherit what earlier ones have left in a worker's memory."""
+        return pack.retires_worker or (bool(self.crowding.held) and not self.schedule.startable)
+
+    def receive(self, pack: RunningPack, updates: list[Update]) -> None:
         for update in updates:
             record = self.ledger.records[update.trial]
             if record.state == "pruned":
                 continue
             if update.state == "failed":  # whether it is final is decided when its pack ends
-                self.errors[update.trial] = update.error or ""
+                pack.errors[update.trial] = update.error or ""
                 update = replace(update, state="unfinished", error=None)
             elif update.state != "unfinished":
                 self.any_works |= not record.slot.configuration.baseline
             if update.checkpoint:
+                pack.has_saved = True
                 self.strikes.forgive(update.trial)
             self._record(update)
             if self.pruner and record.state == "unfinished" and self._hopeless(self.pruner, record, update):
@@ -89,22 +133,67 @@ class PackSearcher(Searcher):
             return pruner.condemns(record, update.rung[0])
         return record.slot.stage == "search" and is_pruned(self.ledger, record.slot.configuration)
 
-    def pruned(self, trial_id: str) -> list[int]:
-        return [record.trial for record in self.packs[trial_id] if record.state == "pruned"]
+    def keep_output(self, records: list[Record], output: bytes) -> None:
+        with self._halting_if_unwritable():
+            for record in records:
+                self.outputs.append(record, output)
+
+    def look_for_hangs(self) -> None:
+        for pack in self.packs.values():
+            if pack.watch:
+                if output := pack.watch.tick():
+                    self.keep_output(pack.unfinished, output)
+                if warning := pack.watch.warning():
+                    self.progress.name_silent(pack.unfinished, warning)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        for record in self.packs.pop(trial_id, []):
-            cause = self.errors.pop(record.trial, None)
-            if record.state == "unfinished" and not self.interrupt.stopping and self.strikes.is_last(record.trial):
-                advice = out_of_memory_advice(record.slot.configuration.params)
-                cause = cause or f"its worker died {ATTEMPTS} times; if that was for lack of memory, {advice}"
-                self._record(Update(trial=record.trial, state="failed", error=cause))
+        if not error and trial_id in self.packs:  # Tune tells only callbacks what the error was.
+            self._end(self.packs.pop(trial_id), None)
+
+    def on_death(self, trial_id: str, rays_error: str) -> None:
+        if (pack := self.packs.pop(trial_id, None)) is None:
+            return
+        remains = pack.watch.remains() if pack.watch else Remains(b"", "", kernel_killed=False)
+        death = diagnose(rays_error, remains, pack.watch.hang if pack.watch else None)
+        self.keep_output(pack.unfinished, remains.output + remains.stacks.encode(errors="replace"))
+        if death.kind == "memory":  # Any of the others may be the one that holds it.
+            for other in self.packs.values():
+                other.retires_worker = True
+        self._end(pack, death)
+
+    def _end(self, pack: RunningPack, death: Death | None) -> None:
+        for record in pack.records:
+            if record.state == "unfinished" and not self.interrupt.stopping:
+                if self._may_be_crowded_out(record, pack, death):
+                    self.crowding.hold(record, pack.crowd)
+                    continue
+                # One more try would only be one more wait, or fill the memory once more.
+                if (death and death.kind in ("hang", "memory")) or self.strikes.is_last(record.trial):
+                    self._fail(record, pack.errors.get(record.trial), death or Death("unknown"))
             with self._halting_if_unwritable():
                 self.schedule.release(record, again=record.state == "unfinished")
             if self.pruner:
                 self.pruner.note(record)
             if record.state == "failed" and not self.any_works:
                 self._stop_if_hopeless(record)
+
+    def _may_be_crowded_out(self, record: Record, pack: RunningPack, death: Death | None) -> bool:
+        """Memory is a trial's own fault only on a second try, alone in a new worker, that has saved no progress."""
+        if death is None or death.kind != "memory":
+            return False
+        alone = pack.crowd == 1 and len(pack.records) == 1 and not pack.reuses_worker
+        return not (alone and self.crowding.was_held(record)) or pack.has_saved
+
+    def _fail(self, record: Record, raised: str | None, death: Death) -> None:
+        error = raised or death.error(record.slot.configuration.params)
+        if not raised:  # An exception has printed itself.
+            self.keep_output([record], error.encode(errors="replace"))
+        self._record(
+            Update(trial=record.trial, state="failed", error=with_output_named(error, output_name(record.trial)))
+        )
+        self.progress.name_failed(record, self.outputs.path(record))
+        if death.kind == "hang":  # so that the arms which work do not wait behind this one's other trials
+            self.schedule.put_last({record.slot.configuration.arm})
 
     def _stop_if_hopeless(self, failed: Record) -> None:
         self.strikes.note_failure(failed)
@@ -140,7 +229,7 @@ class PackSearcher(Searcher):
 
 
 class Courier(tune.Callback):
-    """Carries results to the searcher, which Tune does not show a pack's last one, and pauses back to workers."""
+    """Carries results and errors to the searcher, which Tune shows only some, and pauses back to workers."""
 
     def __init__(self, searcher: PackSearcher) -> None:
         self.searcher = searcher
@@ -148,43 +237,32 @@ class Courier(tune.Callback):
     def __getstate__(self) -> dict[str, Any]:
         return {}
 
+    def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
+        self.searcher.look_for_hangs()
+
     def on_trial_result(self, iteration: int, trials: list, trial: TuneTrial, result: dict, **info: Any) -> None:
+        searcher, pack = self.searcher, self.searcher.packs[trial.trial_id]
         if mismatch := result.get("mismatch"):
-            self.searcher.interrupt.halt(f"error: {mismatch}")
+            searcher.interrupt.halt(f"error: {mismatch}")
+        if recording := result.pop("recording", None):
+            pack.watch, pack.reuses_worker = Watch(recording, searcher.schedule.plan.step_timeout), result["reused"]
+        elif pack.watch:
+            pack.watch.heard()
+        searcher.keep_output(pack.unfinished, result.pop("output", b""))
         if updates := result.pop("updates", None):
             with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.
-                self.searcher.receive(ray.get(updates))
-        worker = trial.temporary_state.ray_actor
-        if not worker or result["done"]:
-            return
-        # An actor runs one caller's calls in order, so these land before Tune's next step.
-        if pruned := self.searcher.pruned(trial.trial_id):
-            worker.drop.remote(pruned)
-        if self.searcher.should_pause(trial.trial_id):
-            worker.pause.remote()
+                searcher.receive(pack, ray.get(updates))
+        if result["done"]:
+            result[RETIRE] = result.get("bloated") or searcher.should_retire(pack)
+        elif worker := worker_of(trial):
+            # An actor runs one caller's calls in order, so these land before Tune's next step.
+            if pruned := [record.trial for record in pack.records if record.state == "pruned"]:
+                worker.drop.remote(pruned)
+            if searcher.should_pause(pack):
+                worker.pause.remote()
 
-
-class NewestFirst(FIFOScheduler):
-    """Gives a freed worker to the newest pack. The oldest may have a worker starting, which Tune would cancel."""
-
-    KEPT = 64
-
-    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
-        if len(tune_controller.get_trials()) - len(tune_controller.get_live_trials()) > 2 * self.KEPT:
-            self._forget_old_packs(tune_controller)
-        pending = [trial for trial in tune_controller.get_live_trials() if trial.status == TuneTrial.PENDING]
-        return max(pending, key=lambda trial: int(trial.experiment_tag.partition("_")[0]), default=None)
-
-    def _forget_old_packs(self, controller: Any) -> None:
-        """Tune keeps every trial, and through its config the state that it resumed from, and scans them all."""
-        trials = controller.get_trials()
-        old = set([trial for trial in trials if trial.is_finished()][: -self.KEPT])
-        trials[:] = [trial for trial in trials if trial not in old]
-        controller._stopped_trials -= old
-        controller._failed_trials -= old
-        controller._trials_to_cache -= old
-        for trial in old:
-            controller._trial_metadata.pop(trial.trial_id, None)
+    def on_trial_error(self, iteration: int, trials: list, trial: TuneTrial, **info: Any) -> None:
+        self.searcher.on_death(trial.trial_id, error_of(trial))
 
 
 class GiveUpWaiting(tune.Stopper):

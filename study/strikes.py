@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from study.analysis.failures import message
 from study.records import Record
 
 ATTEMPTS = 3
@@ -28,7 +29,7 @@ class Strikes:
     def note_failure(self, record: Record) -> None:
         if not record.slot.configuration.baseline:
             self.failed_arms.add(record.slot.configuration.arm)
-            self.causes.add((record.error or "").strip().splitlines()[-1])
+            self.causes.add(message(record.error or ""))
 
     def hopeless(self, arms: int) -> bool:
         """Whether every arm on the axis, or a fair number of them, has failed in one way."""

@@ -3,14 +3,14 @@
 import logging
 import warnings
 from pathlib import Path
-from unittest.mock import patch
 
 from ray import tune
 
 from study.interrupt import Interrupt
 from study.progress import Progress
 from study.schedule import Schedule
-from study.searcher import Courier, GiveUpWaiting, NewestFirst, PackSearcher
+from study.searcher import Courier, GiveUpWaiting, PackSearcher
+from study.tune_internals import NewestFirst, tune_overridden
 from study.workers import Workers
 from trainables.tune import PackTrainable
 from trainables.versions import training_software
@@ -24,14 +24,7 @@ def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: P
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
 
-    with (
-        Progress(schedule) as progress,
-        warnings.catch_warnings(action="ignore"),
-        # To count callbacks for its usage report, Tune would spend a second importing MLflow and its like.
-        patch("ray.air._internal.usage.tag_callbacks"),
-        # With any variable of its own, an actor cannot take one of the workers that Ray has started in advance.
-        patch.dict("ray.tune.execution.class_cache.DEFAULT_ENV_VARS", clear=True),
-    ):
+    with Progress(schedule) as progress, warnings.catch_warnings(action="ignore"), tune_overridden():
         searcher = PackSearcher(schedule, workers, progress, interrupt)
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": 1, "gpu": workers.gpus}),

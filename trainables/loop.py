@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
+from trainables.activity import doing
 from trainables.compiling import CannotCompile, Loss, Program, Tensors
 from trainables.data.splits import Data
 from trainables.method import Batch, Method
-from trainables.randomness import stream, stream_seed
+from trainables.randomness import seed_globals, stream, stream_seed
 
 BLOW_UP = 1e4
 """A loss this many times a phase's first has diverged, though batch norm and clamps may keep it finite."""
@@ -28,8 +29,9 @@ class Loop:
     def __init__(self, method: Method, data: Data, seed: int, precision: str, compile_from: float = math.inf) -> None:
         self.device = data.device
         self.method = method.to(self.device)
-        self.method.prepare(data)
         self.seed = seed
+        self._seed_globals("prepare")
+        self.method.prepare(data)
         self.precision = precision
         phases = method.phases()
         self.sizes = [method.epoch_size(phase) for phase in range(len(phases))]
@@ -82,6 +84,7 @@ class Loop:
         with self.autocast():
             return functional_call(self.method, (parameters, buffers), batch)
 
+    @doing("compiling")
     def compile(self, loss: Loss, *groups: Tensors) -> Program | None:
         try:
             return Program(loss, self.method, self.precision, *groups)
@@ -102,7 +105,8 @@ class Loop:
         self.seconds += seconds
         if self._position:
             return None
-        self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
+        with doing("between epochs"):
+            self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
         means = {f"train/{name}": total / len(self.batches) for name, total in self.epoch_sums.items()}
         if len(set(self.phase_starts)) > 2:
             means["train/phase"] = self.method.phase
@@ -146,6 +150,7 @@ class Loop:
 
     def _enter_phase_of(self, step: int) -> None:
         self.method.phase = bisect_right(self.phase_starts, step) - 1
+        self._seed_globals("phase", self.method.phase)
         self.optimizer = self.method.optimizer()
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batches = self._shuffle()
@@ -153,14 +158,22 @@ class Loop:
 
     def follow_schedule(self) -> None:
         if self.steps in self.phase_starts:
-            self._enter_phase_of(self.steps)
-            self.method.begin_phase(self.seed)
+            with doing("between epochs"):
+                self._enter_phase_of(self.steps)
+                self.method.begin_phase(self.seed)
             self.loss_limit = math.inf
+        # This also covers the end of an epoch and its scoring, which never resume apart from their step.
+        self._seed_globals("step", self.steps)
         start, end = self.phase_starts[self.method.phase : self.method.phase + 2]
         self.method.epoch = (self.steps - start) / self._steps_per_epoch(self.method.phase)
         self.rate_share = self.method.rate_share((self.steps - start + 0.5) / (end - start))
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = self.rate_share * peak
+
+    def _seed_globals(self, *purpose: object) -> None:
+        """Built-in methods draw from streams of their own, and need not pay for this."""
+        if not self.method.is_built_in():
+            seed_globals(self.device, self.seed, *purpose)
 
     def _shuffle(self) -> Tensor:
         """This epoch's rows, `[steps, batch]`. The last batch is filled from the first, so all have one shape."""

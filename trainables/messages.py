@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from trainables.config import Params
 
 State = Literal["unfinished", "complete", "pruned", "diverged", "failed"]
+STEP_SECONDS = 1.0
+"""A worker trains for this long between updates."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,6 @@ class Update:
     """Its number, and the objective there."""
 
 
-def out_of_memory_advice(params: Params) -> str:
+def out_of_memory(params: Params) -> str:
     settings = " or ".join(f"{key}={params[key]}" for key in ("batch_size", "encoder", "train_size") if key in params)
-    return f"lower {settings}, or on a shared GPU launch with --gpus 1"
+    return f"Out of memory: lower {settings}, or on a shared GPU launch with --gpus 1"

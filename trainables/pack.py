@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import torch
 
+from trainables.activity import doing
 from trainables.config import Params
 from trainables.evaluation.stacked import score_together
 from trainables.messages import Update
@@ -87,7 +88,8 @@ class Pack:
         due = [t for t, means in zip(members, results, strict=True) if isinstance(means, dict) and t.splits_due]
         scored = {}
         if len(due) > 1:
-            with suppress(FloatingPointError, RuntimeError):  # a broken encoder, or memory: each then scores alone
+            # After a broken encoder, or a lack of memory, each scores alone.
+            with doing("scoring"), suppress(FloatingPointError, RuntimeError):
                 methods, seeds = [trial.loop.method for trial in due], [trial.assignment.seed for trial in due]
                 scored = dict(zip(due, score_together(methods, seeds, due[0].splits_due, due[0].attack), strict=True))
         for trial, result in zip(members, results, strict=True):

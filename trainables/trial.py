@@ -7,16 +7,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
-import torch
 from safetensors import SafetensorError
 
 from trainables import checkpoint
+from trainables.activity import doing
 from trainables.data.splits import Data
 from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone
 from trainables.hardware import training_precision
 from trainables.loop import Loop
-from trainables.messages import Assignment, Point, Update, now_ms, out_of_memory_advice
+from trainables.messages import Assignment, Point, Update, now_ms
 from trainables.method import Method
+from trainables.randomness import seed_globals
+from trainables.tracebacks import describe_error
 
 RUNGS = (0.25, 0.5)
 """Shares of the phase in which a trial may be pruned."""
@@ -44,9 +46,12 @@ class Trial:
         """The last epoch that has its point."""
 
     @cached_property
+    @doing("starting")
     def loop(self) -> Loop:
         # Built on first use, inside `advance`, so that a method which cannot be built fails as a trial.
         seed = self.assignment.seed
+        if not self.method_class.is_built_in():
+            seed_globals(self.data.device, seed, "build")
         method = self.method_class.create(self.assignment.params, self.data.shape, seed)
         loop = Loop(method, self.data, seed, self.precision, self.assignment.compile_from)
         saved = None
@@ -106,11 +111,10 @@ class Trial:
             worst["clean_accuracy"] = 0.0
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
             update.points.append(Point(self.reported + 1, now_ms(), scores))
-        except Exception as error:
-            update.state, update.error = "failed", traceback.format_exc()
-            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
-                frames = "".join(traceback.format_tb(error.__traceback__))
-                update.error = f"{frames}Out of memory: {out_of_memory_advice(self.assignment.params)}"
+        except BaseException as error:  # A worker gets no Ctrl-C, so any exit or interrupt is the method's own.
+            update.state, update.error = "failed", describe_error(error, self.assignment.params)
+            with suppress(OSError, ValueError):  # a full disk, or a stream that the user has closed
+                traceback.print_exc()
 
     @property
     def splits_due(self) -> list[str]:
@@ -120,6 +124,7 @@ class Trial:
             return self.splits
         return ["val"] if every and self.loop.epoch % every == 0 else []
 
+    @doing("scoring")
     def end_epoch(self, metrics: dict[str, float], update: Update, scored: Scored | None = None) -> None:
         """`scored` holds the probes and accuracies, where a pack has computed them."""
         method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed

@@ -2,31 +2,38 @@
 
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from trainables.startup import collector_paused
 
 with collector_paused():
+    import psutil
     import ray
+    import torch
     from ray import tune
 
+    from trainables.activity import doing
     from trainables.data.splits import Data
     from trainables.hardware import best_device, tune_worker
+    from trainables.messages import STEP_SECONDS
     from trainables.method import Method
     from trainables.pack import Pack
+    from trainables.recorder import Recorder
     from trainables.trial import Trial
     from trainables.versions import training_software
 
-STEP_SECONDS = 1.0
 IDLE_SECONDS = 0.2
 CHECKPOINT_SECONDS = 30.0
+BLOAT_BYTES = 500_000_000
 
 
 class PackTrainable(tune.Trainable):
     """Trains a pack: `config["pack"]` refers to a list of (assignment, state to resume from or None).
 
-    Each result holds `updates`, a reference to one `Update` per live trial. Checkpoints ride in those, so
-    workers need no disk. An empty pack only keeps its worker warm, until the driver pauses it.
+    The first result holds the `recording`, by which the driver can watch the worker before any of a user's code runs.
+    Each later one holds the `output`, and `updates`, a reference to one `Update` per live trial. Checkpoints ride in
+    those, so workers need no shared disk. An empty pack only keeps its worker warm, until the driver pauses it.
     """
 
     def setup(  # type: ignore[override]
@@ -45,14 +52,23 @@ class PackTrainable(tune.Trainable):
             if ours != software[name]
         ]
         self.data = data.to(best_device())
+        self.recorder: Recorder | None = None
+        self.reused = False
+        self.first_bytes = _bytes_held()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
         pack = ray.get(new_config["pack"])
         self.pack = Pack([Trial(assignment, self.methods, self.data, resume, self.init) for assignment, resume in pack])
         self.saved_at = time.monotonic()
         self.pausing = False
         return True
+
+    def cleanup(self) -> None:
+        if self.recorder:
+            self.recorder.close()
+            self.recorder, self.reused = None, True
 
     def pause(self) -> None:
         """Make the next step save every trial's state and end the pack."""
@@ -69,7 +85,22 @@ class PackTrainable(tune.Trainable):
         if not self.pack.trials:
             time.sleep(0 if self.pausing else IDLE_SECONDS)
             return {"done": self.pausing}
+        if self.recorder is None:
+            self.recorder = Recorder(Path(self.logdir, ".recording"), ray.get_runtime_context().get_node_id())
+            return {"recording": self.recorder.recording, "reused": self.reused, "done": False}
         if save := self.pausing or time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
             self.saved_at = time.monotonic()
-        updates = self.pack.advance(0 if self.pausing else STEP_SECONDS, save)
-        return {"updates": ray.put(updates), "done": self.pausing or not self.pack.trials}
+        with self.recorder.capturing(), doing("training"):
+            updates = self.pack.advance(0 if self.pausing else STEP_SECONDS, save)
+        failed = any(update.state == "failed" for update in updates)
+        return {
+            "updates": ray.put(updates),
+            "output": self.recorder.recording.take_output(),
+            # What this trial or an earlier one has leaked may be why it failed, and would fail the next one too.
+            "bloated": failed and _bytes_held() - self.first_bytes > BLOAT_BYTES,
+            "done": self.pausing or not self.pack.trials,
+        }
+
+
+def _bytes_held() -> int:
+    return psutil.Process().memory_info().rss + torch.cuda.memory_allocated()

@@ -56,7 +56,7 @@ def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_
     assert mean == pytest.approx(sum(r["val/clean_accuracy"] for r in study.rows[3:6] if r["seed"] != 1) / 3)
     assert "raylet" not in study.stderr
     assert re.search(f"<td>fault=one-seed-diverges</td>.*<td>{mean:.3f}</td>.*<td>2 of 3</td>", report)
-    assert "worker died 3 times" in report
+    assert "faulty.py, line 32: os._exit(1) ended the worker" in report
     assert "<b>" not in report
 
     (tmp_path / "repaired").touch()

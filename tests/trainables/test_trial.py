@@ -1,8 +1,10 @@
 """The loop and the trial around a method."""
 
 import math
+import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -118,6 +120,59 @@ def test_a_method_with_dropout_repeats(digits):
     first = run(Dropping, digits)[1]
     torch.manual_seed(5)
     assert run(Dropping, digits)[1].points[-1].metrics == first.points[-1].metrics
+
+
+def test_every_hook_repeats_whatever_global_generator_it_draws_from_also_across_a_resume(digits):
+    draws = []
+
+    def draw(hook):
+        draws.append((hook, random.random(), np.random.rand(), torch.rand(()).item()))
+
+    class Drawing(VAE):
+        def __init__(self, config, shape):
+            super().__init__(config, shape)
+            draw("init")
+
+        def prepare(self, data):
+            super().prepare(data)
+            self.head = torch.nn.Linear(8, 8)
+            draw("prepare")
+
+        def optimizer(self):
+            draw("optimizer")
+            return super().optimizer()
+
+        def begin_phase(self, seed):
+            draw("begin_phase")
+
+        def loss(self, batch):
+            draw("loss")
+            return super().loss(batch)
+
+        def end_epoch(self, seed, last):
+            draw("end_epoch")
+
+        def measure(self, splits, probe, seed):
+            draw("measure")
+            return {}
+
+    def drawn(seed, resumes):
+        draws.clear()
+        assignment = Assignment(trial=0, method="it", params=SMALL | {"batch_size": 500}, seed=seed)
+        trial = Trial(assignment, {"it": Drawing}, digits)
+        while (update := trial.advance(0, save=True)).state == "unfinished":
+            random.random(), np.random.rand(), torch.rand(1)  # as whatever else the worker does might
+            if resumes:
+                trial = Trial(assignment, {"it": Drawing}, digits, resume=update.checkpoint)
+        assert update.state == "complete"
+        return set(draws)
+
+    first = drawn(0, resumes=False)
+    assert len(first) == 11
+    assert drawn(0, resumes=False) == drawn(0, resumes=True) == first
+    assert not {value for _, *values in first for value in values} & {
+        value for _, *values in drawn(1, resumes=False) for value in values
+    }
 
 
 def test_each_task_has_its_own_scores():
