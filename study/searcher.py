@@ -240,6 +240,14 @@ class Courier(tune.Callback):
     def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
         self.searcher.look_for_hangs()
 
+    def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
+        """Once Tune has given up waiting for a pack, it would wait again for its worker to stop."""
+        if self.searcher.interrupt.stopping:
+            for trial in trials:
+                pack = self.searcher.packs.get(trial.trial_id)
+                if pack and pack.watch and trial.is_finished():
+                    pack.watch.kill()
+
     def on_trial_result(self, iteration: int, trials: list, trial: TuneTrial, result: dict, **info: Any) -> None:
         searcher, pack = self.searcher, self.searcher.packs[trial.trial_id]
         if mismatch := result.get("mismatch"):

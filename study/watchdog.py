@@ -121,7 +121,7 @@ class Watch:
             return b""
         self.patience.see(look, seconds)
         if self.hang:
-            self._ask(Recording.end_worker, signal.SIGKILL)
+            self.kill()
         elif verdict := self.patience.verdict():
             self.hang, self.interval = verdict, LOOK_SECONDS
             self._ask(Recording.end_worker, signal.SIGTERM)
@@ -133,6 +133,9 @@ class Watch:
             return None
         self.named = True
         return f"has taken no step for {_in_words(NAMED_AFTER)}. {self.patience.warning()}"
+
+    def kill(self) -> None:
+        self._ask(Recording.end_worker, signal.SIGKILL)
 
     def remains(self) -> Remains:
         try:
