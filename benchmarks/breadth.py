@@ -91,6 +91,7 @@ def loaders(folder: Path) -> None:
     photo = Image.effect_noise((4000, 3000), 4).convert("RGB")
     for number in range(100):
         (file := folder / f"photos/{number % 2}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        photo.paste((2 * number,) * 3, (1500, 1000, 2500, 2000))  # or they would be copies of one
         photo.save(file, quality=85)
     for name in ("digits", "mnist"):
         show(name, *[partial(load_data, name, ALL)] * 2)

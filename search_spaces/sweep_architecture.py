@@ -23,7 +23,7 @@ sweep_architecture = Sweep(
     ],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"decoder": ["64"], "batch_norm": BOTH}),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"decoder": ["64"], "batch_norm": BOTH, "eps": 0.03}),
         "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK | {"encoder": DEEPEST, "batch_norm": BOTH}),
         "paper": Scale(
             data="color-mnist",

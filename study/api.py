@@ -14,7 +14,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.phrases import arguments
+from study.analysis.phrases import arguments, join_list
 from study.store import Store
 from trainables.errors import BadInput
 
@@ -59,7 +59,9 @@ class Study:
         from trainables import load
 
         if self.verdict.best is None:
-            raise BadInput(f"the study '{self.name}' has no complete trial on its axis")
+            raise BadInput(f"the study '{self.name}' has no winner. {self.verdict.findings[0]}")
+        if self.verdict.best["checkpoint"] is None:
+            raise BadInput(f"the checkpoint of the study '{self.name}' is missing or damaged; launch it again")
         return load(self.verdict.best["checkpoint"], task)
 
     def __repr__(self) -> str:
@@ -80,7 +82,7 @@ def run_sweep(sweep: Location, settings: Mapping[str, Value | Sequence[Value]] |
     the head's store is fetched afterwards, as `study.fetch` would, and the study is opened in that copy.
     """
     texts = {
-        key: ",".join(map(str, v)) if isinstance(v, list | tuple | range) else v for key, v in (settings or {}).items()
+        key: join_list(map(str, v)) if isinstance(v, list | tuple | range) else v for key, v in (settings or {}).items()
     }
     if options.get("dry_run"):
         raise BadInput("a dry run makes no study; use python -m study.launch --dry-run")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from study.cli import LINE_SECONDS, say
 from study.interrupt import Interrupt
+from study.user_code import whole_digest
 from study.workers import Workers
 from trainables.attacks.catalogue import Attack
 from trainables.attacks.job import Outcome, run_attack
@@ -33,9 +34,10 @@ class Job:
 
 
 class Attacker:
-    def __init__(self, jobs: Iterable[Job], images: Split, folder: Path) -> None:
+    def __init__(self, jobs: Iterable[Job], methods: Mapping[str, type[Method]], images: Split, folder: Path) -> None:
         """Scores the first task of `images`, and keeps results in `folder` under a digest of all that decides them."""
-        self.images, self.folder = images, folder
+        self.methods, self.images, self.folder = methods, images, folder
+        code = code_version(), whole_digest(methods.values())
         file_digest = cache(lambda path: path and sha256(path.read_bytes()).hexdigest())
         slice_digest = cache(lambda first, end: images[first:end].fingerprint())
         self.slices: dict[Path, tuple[Job, slice]] = {}
@@ -45,31 +47,25 @@ class Attacker:
             for first in range(0, len(images), job.attack.slice):
                 rows = slice(first, first + job.attack.slice)
                 models = file_digest(job.checkpoint), file_digest(job.surrogate)
-                key = repr((code_version(), models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
+                key = repr((code, models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
                 self.files[-1].append(file := folder / f"{sha256(key.encode()).hexdigest()[:24]}.json")
                 self.slices[file] = job, rows
 
     @property
     def missing(self) -> list[Path]:
-        return [file for file in self.slices if not file.exists()]
+        return [file for file in self.slices if _read(file) is None]
 
     def outcomes(self) -> list[Outcome]:
         """Each job's, over all the images."""
-        return [_joined([Outcome(**json.loads(file.read_bytes())) for file in files]) for files in self.files]
+        return [_joined([outcome for file in files if (outcome := _read(file))]) for files in self.files]
 
-    def run(
-        self,
-        methods: Mapping[str, type[Method]],
-        workers: Workers,
-        interrupt: Interrupt,
-        meanwhile: Callable[[], object] = lambda: None,
-    ) -> None:
+    def run(self, workers: Workers, interrupt: Interrupt, meanwhile: Callable[[], object] = lambda: None) -> None:
         """Needs Ray to be running. Returns early after an interrupt."""
         import ray
 
         self.folder.mkdir(parents=True, exist_ok=True)
         task = ray.remote(num_cpus=1, num_gpus=workers.gpus, max_calls=0)(_attack_slice)
-        shared, content = ray.put(methods), cache(lambda path: path and ray.put(path.read_bytes()))
+        shared, content = ray.put(self.methods), cache(lambda path: path and ray.put(path.read_bytes()))
         pending = {}
         # The longest first, so that no worker is left alone with one at the end.
         for file in sorted(self.missing, key=lambda file: self.slices[file][0].name != "autoattack"):
@@ -88,6 +84,14 @@ class Attacker:
             for abandoned in pending:
                 with suppress(ValueError):
                     ray.cancel(abandoned, force=True)
+
+
+def _read(file: Path) -> Outcome | None:
+    """None where a slice is missing or damaged, so that it is attacked again."""
+    try:
+        return Outcome(**json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
 
 
 def _attack_slice(

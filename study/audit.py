@@ -34,9 +34,10 @@ class Auditor:
         self.images = plan.data.test.spread(plan.audit_size)
         self.radii = sorted({min(1.0, self.eps * factor) for factor in RADII})
         self.arms = {arm.arm: arm.best_trial for arm in verdict.confirmed if arm.complete}
-        similar = (row for arm in verdict.confirmed for row in arm.complete if row["trial"] != self.best["trial"])
+        others = (row for arm in verdict.confirmed for row in arm.complete if row["trial"] != self.best["trial"])
+        similar = (row for row in others if row["checkpoint"])
         self.jobs = dict(self._jobs(next(similar, None)))
-        self.attacker = Attacker(self.jobs.values(), self.images, ledger.attacks)
+        self.attacker = Attacker(self.jobs.values(), plan.methods, self.images, ledger.attacks)
 
     def _jobs(self, similar: Row | None) -> Iterator[tuple[object, Job]]:
         """Keyed by an attack's name for the winner at the study's radius, and by arm and radius for the curves."""

@@ -71,7 +71,7 @@ class Evaluation:
             for eps in (self.radii["L∞"] if attack.norm == "L∞" else [0.0])
         ]
         folder = subjects.ledger.attacks if subjects.ledger else subjects.store.root / ".attacks"
-        self.attacker = Attacker((job for _, job in self.jobs), subjects.images, folder)
+        self.attacker = Attacker((job for _, job in self.jobs), subjects.methods, subjects.images, folder)
 
     def attack(self) -> int | None:
         """Do what is not yet done, and return the signal that cut it short, if one did."""
@@ -86,7 +86,7 @@ class Evaluation:
             say(f"{missing} of {len(self.attacker.slices)} slices to attack, on {hardware}")
             workers.start("study.attacking")
             try:
-                self.attacker.run(methods, workers, interrupt)
+                self.attacker.run(workers, interrupt)
             except OSError as error:
                 raise unwritable(self.attacker.folder, error) from error
         return interrupt.signal

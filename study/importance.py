@@ -5,6 +5,7 @@ import warnings
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
+from study.analysis.phrases import in_order
 from study.analysis.ranking import standings
 from study.analysis.table import Table
 
@@ -19,11 +20,11 @@ def importances(table: Table) -> dict[str, float]:
     ]
     space: dict[str, BaseDistribution] = {}
     for key, dimension in about.space.items():
-        if all(s.varies(key) for s in scored) and len(values := sorted({s.at(key) for s in scored})) > 1:
-            log = dimension.log and values[0] > 0
+        if all(s.varies(key) for s in scored) and len(values := in_order({s.at(key) for s in scored})) > 1:
+            log = dimension.log and values[0] is not None and values[0] > 0
             space[key] = (
                 CategoricalDistribution(values)
-                if dimension.values
+                if dimension.values or values[0] is None
                 else FloatDistribution(values[0], values[-1], log=log)
             )
     if len(space) < 2 or len(scored) < FEWEST_CONFIGURATIONS or scored[0].score == scored[-1].score:

@@ -9,6 +9,7 @@ import click
 from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
+from study.analysis.suggestions import MAX_SEEDS
 from study.cli import Unreachable, run_command, say, store_option
 from study.options import only_one
 from study.store import CLUSTER_VARIABLE, Store
@@ -16,7 +17,7 @@ from study.tracking import Tracker
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
-SEED_COUNT = click.IntRange(1, 10_000)
+SEED_COUNT = click.IntRange(1, MAX_SEEDS)
 
 
 @click.command()
@@ -62,7 +63,7 @@ SEED_COUNT = click.IntRange(1, 10_000)
     "--step-timeout",
     type=click.FloatRange(0, min_open=True),
     metavar="SECONDS",
-    help="Fail a trial that goes this long without a step.",
+    help="Fail a trial that goes this long without a step. By default 3 minutes if it is idle, and longer if busy.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")

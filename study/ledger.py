@@ -4,41 +4,38 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 
-from study.analysis.table import Audit
-from study.records import Configuration, Record, Slot
+from study.history import FORMAT, History
+from study.records import Record, Slot
 from study.store import LOG, unwritable
 from trainables.errors import BadInput
 from trainables.files import write_atomically
-from trainables.messages import Point, Update, now_ms
+from trainables.messages import Update, now_ms
 
-FORMAT = 1
+SOURCE = "source of the method"
+"""The key in a definition for the digest of the user's code."""
 
 
-class Ledger:
+class Ledger(History):
     """The log, replayed. Anyone may read it at any time; only the holder of `writing` appends."""
 
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self.folder = folder
         self.log = folder / LOG
-        self.study: dict[str, Any] = {}
-        self.launches: list[dict[str, Any]] = []
-        self.rounds: list[list[str]] = []
-        """The configurations that each round confirms, the winner first."""
-        self.records: list[Record] = []
-        self.by_key: dict[tuple[str, int, int], Record] = {}
-        self.configurations: dict[str, Configuration] = {}
-        self.audits: dict[int, Audit] = {}
-        """The last of each audited trial, the latest last."""
         self.attacks = folder / "attacks"
-        self._offset = 0
+        self.damaged_lines: list[int] = []
+        """Those that could not be read, and that no launch has made up for since."""
+        self._offset = self._lines = 0
         self._failure: OSError | None = None
         self.catch_up()
 
@@ -59,6 +56,10 @@ class Ledger:
     def resume_state(self, trial: int) -> Path:
         return self.folder / "checkpoints" / f"trial-{trial}.resume"
 
+    def holds_own_checkpoint(self, record: Record) -> bool:
+        """Whether the file that has a complete trial's number is the one that the trial wrote."""
+        return is_whole(self.checkpoint(record.trial)) and _was_written_by(record, self.checkpoint(record.trial))
+
     def catch_up(self) -> None:
         """Read what was appended since the last call. A line still being written, or torn by a crash, is left."""
         if not os.path.isfile(self.log):  # noqa: PTH113  (Path.is_file raises where the folder is unreadable)
@@ -68,17 +69,34 @@ class Ledger:
             for line in file:
                 if not line.endswith(b"\n"):
                     break
-                try:
-                    event = json.loads(line)
-                except ValueError as error:
-                    raise BadInput(f"{self.log} is damaged at byte {self._offset}; restore it from a copy") from error
-                self._apply(event)
-                self._offset += len(line)
+                self._offset, self._lines = self._offset + len(line), self._lines + 1
+                if line.strip():
+                    self._read_line(line)
 
-    def require_definition(self, definition: dict[str, str]) -> None:
-        """Refuse to mix trials that were run on other terms."""
+    def _read_line(self, line: bytes) -> None:
+        """A damaged line is passed over and stays in the file. A trial that it held a result of is trained again."""
+        try:
+            event = json.loads(line)
+            self.apply(event)
+            if event["event"] == "mended":
+                self.damaged_lines = []
+        except BadInput as error:
+            raise BadInput(f"cannot read {self.log}: {error}") from error
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self.damaged_lines.append(self._lines)
+        if not {"id", "definition"} <= self.study.keys():
+            raise BadInput(
+                f"line {self._lines} of {self.log}, which says what the study is, is damaged; "
+                "restore it from a copy, or choose another --name"
+            )
+
+    def require_definition(self, definition: dict[str, str], own_methods: Collection[str] = ()) -> None:
+        """Refuse to mix trials that were run on other terms. The user's code may change until it has given a result."""
         before = self.study.get("definition", definition)
         changed = [key for key in before | definition if before.get(key) != definition.get(key)]
+        has_results = any(record.state in ("complete", "pruned") for record in self._trials_of(own_methods))
+        if changed == [SOURCE] and own_methods and not has_results:
+            return
         if changed:
             changes = "; ".join(
                 f"{key} was {before.get(key, 'unset')}, now {definition.get(key, 'unset')}" for key in changed
@@ -87,15 +105,18 @@ class Ledger:
                 f"the study '{self.folder.name}' was launched differently ({changes}); choose another --name"
             )
 
+    def _trials_of(self, methods: Collection[str]) -> list[Record]:
+        return [record for record in self.records if record.slot.configuration.method in methods]
+
     @contextmanager
-    def writing(self, definition: dict[str, str]) -> Iterator[None]:
+    def writing(self, definition: dict[str, str], own_methods: Collection[str] = ()) -> Iterator[None]:
         """Become the study's one driver, and create the study if it is new."""
         with ExitStack() as stack:
             try:
                 (self.folder / "checkpoints").mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(self.folder / ".lock", blocking=False))
                 self.catch_up()
-                self.require_definition(definition)
+                self.require_definition(definition, own_methods)
                 self._file = stack.enter_context(self.log.open("ab", buffering=0))
             except Timeout as error:
                 raise BadInput(f"the study '{self.folder.name}' is running; wait, or choose another --name") from error
@@ -107,9 +128,15 @@ class Ledger:
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
             for record in self.records:
                 self._drop_unneeded(record)
+                if not _was_written_by(record, self.resume_state(record.trial)):
+                    self.resume_state(record.trial).unlink(missing_ok=True)
             try:
                 if not self.study:
                     self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
+                if self.study["definition"] != definition:
+                    for record in self._trials_of(own_methods):
+                        self.discard(record.trial)
+                    self.append("definition", definition=definition)
             except OSError as error:
                 raise unwritable(self.folder, error) from error
             yield
@@ -127,16 +154,32 @@ class Ledger:
         except OSError as error:
             self._failure = error
             raise
-        self._apply(json.loads(line))
-        self._offset += len(line)
+        self.apply(json.loads(line))
+        self._offset, self._lines = self._offset + len(line), self._lines + 1
 
     def start(self, slot: Slot) -> Record:
         """Record a new attempt at a trial, and the trial itself if this is its first."""
         if slot.key not in self.by_key:
+            self._delete_files(len(self.records))  # A log that was deleted or replaced leaves its files behind.
             self.append("trial", durable=False, trial=len(self.records), **asdict(slot))
         record = self.by_key[slot.key]
         self.append("attempt", durable=False, trial=record.trial)
         return record
+
+    def discard(self, trial: int) -> None:
+        """Forget a trial's results, so that it is trained again from its first step."""
+        self.append("discard", trial=trial)
+        self._delete_files(trial)
+
+    def note_mended(self) -> None:
+        """Record that all which the damaged lines took has been done again."""
+        if self.damaged_lines:
+            self.append("mended")
+            self.damaged_lines = []
+
+    def _delete_files(self, trial: int) -> None:
+        for file in (self.checkpoint(trial), self._earlier_best(trial), self.resume_state(trial)):
+            file.unlink(missing_ok=True)
 
     def update(self, update: Update) -> None:
         """Order matters: a result never precedes its checkpoint, nor a resume state the curve that it covers."""
@@ -155,6 +198,7 @@ class Ledger:
         if update.points or update.checkpoint or ended:
             keys = ("trial", "state", "precision", "compiled", "seconds", "points", "best_epoch", "error", "rung")
             content = {key: getattr(update, key) for key in keys}
+            content["digest"] = _digest(update.checkpoint) if update.checkpoint else None
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
             write_atomically(self.resume_state(update.trial), update.checkpoint)
@@ -166,56 +210,22 @@ class Ledger:
             if self.best_checkpoint(record.trial) != self._earlier_best(record.trial):
                 self._earlier_best(record.trial).unlink(missing_ok=True)
 
-    def _apply(self, event: dict[str, Any]) -> None:
-        match event["event"]:
-            case "study":
-                if event["format"] > FORMAT:
-                    raise BadInput(f"{self.log} was written by a newer release; upgrade to open it")
-                self.study = event
-            case "launch":
-                self.launches.append(event)
-            case "round":
-                self.rounds.append(event["configurations"])
-            case "trial":
-                configuration = Configuration(**event["configuration"])
-                configuration = self.configurations.setdefault(configuration.name, configuration)
-                record = Record(event["trial"], Slot(configuration, event["round"], event["seed"]), event["time_ms"])
-                self.records.append(record)
-                self.by_key[record.slot.key] = record
-            case "attempt":
-                record = self.records[event["trial"]]
-                record.attempts, record.launch = record.attempts + 1, len(self.launches) - 1
-                record.state, record.error, record.ended_ms = "unfinished", None, None
-                record.code_versions.add(self.launches[-1]["code_version"])
-            case "audit":
-                audit = Audit(**event["audit"])
-                self.audits.pop(audit.trial, None)
-                self.audits[audit.trial] = audit
-                record, scores = self.records[audit.trial], {"test/worst_case_accuracy": audit.worst_case}
-                record.metrics = record.metrics | scores
-                record.curve.append(Point(record.curve[-1].epoch, event["time_ms"], scores))
-            case "update":
-                self._apply_update(self.records[event["trial"]], event)
 
-    @staticmethod
-    def _apply_update(record: Record, event: dict[str, Any]) -> None:
-        points = [Point(*point) for point in event["points"]]
-        # A resumed trial repeats the epochs after its checkpoint; the first report of each stands.
-        logged = record.curve[-1].epoch if record.curve else 0
-        record.curve += [point for point in points if point.epoch > logged]
-        record.state, record.error, record.seconds = event["state"], event["error"], event["seconds"]
-        record.best_epoch = event["best_epoch"] or record.best_epoch
-        if event["precision"]:
-            record.precisions.add(event["precision"])
-        record.compiled |= event.get("compiled", False)
-        if record.state != "unfinished":
-            record.ended_ms = event["time_ms"]
-        if event.get("rung"):
-            record.rungs.setdefault(*event["rung"])
-        if record.settled and record.state != "pruned":
-            record.metrics = points[-1].metrics
-            if points[-1].epoch <= logged:
-                record.curve.append(points[-1]._replace(epoch=logged + 1))
+def is_whole(checkpoint: str | Path) -> bool:
+    """Whether the file is there and as long as its header says."""
+    try:
+        with safe_open(checkpoint, "numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def _was_written_by(record: Record, file: Path) -> bool:
+    return file.is_file() and (record.has_unknown_checkpoints or _digest(file.read_bytes()) in record.digests)
+
+
+def _digest(content: bytes) -> str:
+    return sha256(content).hexdigest()[:16]
 
 
 def launched_ledger(folder: Path) -> Ledger:

@@ -1,7 +1,6 @@
 """The pictures that trials leave in their checkpoints, as PNG."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -11,9 +10,6 @@ PREFIX = "picture/"
 
 
 def read_pictures(checkpoint: str) -> dict[str, bytes]:
-    """Empty if the checkpoint has been deleted."""
-    if not Path(checkpoint).exists():
-        return {}
     with safe_open(checkpoint, "numpy") as file:
         keys = file.keys()
         return {key.removeprefix(PREFIX): _png(file.get_tensor(key)) for key in keys if key.startswith(PREFIX)}

@@ -11,13 +11,16 @@ from typing import Any
 from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.phrases import spell
+from study.analysis.suggestions import MAX_TRIALS
+from study.ledger import SOURCE
 from study.records import Configuration
 from study.space import Space, grid_size, has_range, label, survey, varied
-from study.user_code import source_digest, user_modules
+from study.user_code import refusing_errors_of, source_digest, user_modules
 from trainables.compiling import deciding
 from trainables.config import Params, Value
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
+from trainables.errors import BadInput
 from trainables.hardware import gpu_share
 from trainables.method import Method
 
@@ -26,6 +29,12 @@ COMPILE_SHARED, COMPILE_ALONE = 500, 10_000
 
 Building one takes as long as it saves in about 10,000 steps.
 """
+
+
+def require_within_limit(trials: int, or_more: bool = False) -> None:
+    if trials > MAX_TRIALS:
+        size = f"over {MAX_TRIALS:,}" if or_more else f"{trials:,}"
+        raise BadInput(f"that makes {size} trials and the limit is {MAX_TRIALS:,}; lower --trials or --seeds")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +60,8 @@ class Plan:
     confirm_all: bool
     audit_size: int
     """0 for no audit."""
+    defaults: dict[str, int]
+    """The scale's own `confirm_seeds` and `audit_size`."""
     prune: bool
     pack: int | None
     """The most trials that the user lets a worker train at once."""
@@ -69,6 +80,11 @@ class Plan:
     @cached_property
     def methods(self) -> dict[str, type[Method]]:
         return {arm.method.name: arm.method for arm in (*self.arms, *self.baselines)}
+
+    @property
+    def own_methods(self) -> list[str]:
+        """The names of those that the user wrote."""
+        return [name for name, method in self.methods.items() if not method.is_built_in()]
 
     @property
     def sweep_file(self) -> str | None:
@@ -109,13 +125,6 @@ class Plan:
         reshaping = any(varying & deciding(m, m.parameters_by_name()).keys() for m in self.methods.values())
         return COMPILE_ALONE if reshaping else COMPILE_SHARED
 
-    @property
-    def limits(self) -> dict[str, tuple[float, float]]:
-        """The legal range of each varied number."""
-        fields = {key: field for arm in self.arms for key, field in arm.method.parameters_by_name().items()}
-        varied = fields.keys() & (self.axis | self.nuisance | self.fitted).keys()
-        return {key: fields[key].metadata["bounds"] for key in sorted(varied) if "bounds" in fields[key].metadata}
-
     def nuisance_of(self, baseline: Arm | None) -> Space:
         """The nuisance parameters that apply to a baseline, or to any axis arm."""
         arms = [baseline] if baseline else self.arms
@@ -147,6 +156,12 @@ class Plan:
         arm_name = baseline.name if baseline else name if sampled and not fitted else label(on_axis)
         return Configuration(name, arm_name, arm.method.name, arm.name, params, baseline is not None, sampled)
 
+    def chosen_values(self, configuration: Configuration) -> Params:
+        """Its values without those that its arm pins, which need not lie in the search space."""
+        arms = self.baselines if configuration.baseline else self.arms
+        pins = next(arm.pins for arm in arms if arm.name == configuration.alias)
+        return {key: value for key, value in configuration.values.items() if key not in pins}
+
     @property
     def most_search_trials(self) -> int:
         """What this launch alone can ask for, counted without listing it."""
@@ -176,7 +191,7 @@ class Plan:
             definition[f"baseline {baseline.name}"] = f"{baseline.method.name} {label(baseline.pins)}".strip()
         definition |= {f"arm {arm.name}": f"{arm.method.name} {label(arm.pins)}" for arm in self.arms if arm.pins}
         if modules := user_modules(self.methods.values()):
-            definition["source of the method"] = source_digest(modules)
+            definition[SOURCE] = source_digest(modules)
         return definition | self.constants | varied(self.nuisance | self.fitted)
 
     @property
@@ -201,4 +216,5 @@ class Plan:
 
     def _with_defaults(self, method: type[Method], values: Params) -> Params:
         known = method.parameters_by_name()
-        return asdict(method.Config(**{key: value for key, value in (self.fixed | values).items() if key in known}))
+        with refusing_errors_of(method):
+            return asdict(method.Config(**{key: value for key, value in (self.fixed | values).items() if key in known}))

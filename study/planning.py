@@ -10,12 +10,15 @@ from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
 from search_spaces.sweep import Setting
 from study import settings
+from study.analysis.suggestions import audit_images
 from study.commas import other_reading
 from study.inputs import load_inputs
-from study.plan import Plan
+from study.plan import Plan, require_within_limit
 from study.radii import radii_for, radii_in_words
+from study.random_encoders import refuse_random_encoders
 from study.results import COLUMNS
 from study.space import Space, contains, grid_size, has_range, label, listed_values
+from study.user_code import refusing_errors_of
 from study.warm_start import WarmStart, read_warm_start
 from trainables.config import PATHS, SCORING, SIZES, Params
 from trainables.errors import BadInput, unknown
@@ -25,8 +28,6 @@ from trainables.methods.contrastive import Contrastive
 
 OBJECTIVES = ("robust_accuracy", "clean_accuracy", "elbo")
 FLAGS = ("seeds", "trials", "confirm_seeds", "audit_size", "data", "scale")
-AUDIT_SIZES = {"smoke": 50, "paper": 1000}
-MAX_TRIALS = 100_000
 
 
 def make_plan(
@@ -102,6 +103,7 @@ def make_plan(
         values = {key: v for key, v in preset.arms.get(arm.name, {}).items() if key not in own | axis | inherited}
         return _checked_arm(replace(arm, pins={**values, **arm.pins}))
 
+    usual_audit_size = audit_images(scale) if preset.audit_size is None else preset.audit_size
     qualifiers = [part for part, usual in ((scale, "quick"), (loaded.name, preset.data)) if part != usual]
     plan = Plan(
         name="-".join([sweep_name, *qualifiers]) if name is None else name,
@@ -119,7 +121,8 @@ def make_plan(
         trials=trials or max(preset.trials, grid_size(nuisance)),  # by default every listed value is tried
         confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
         confirm_all=sweep_name.startswith("compare_"),
-        audit_size=next(n for n in (audit_size, preset.audit_size, AUDIT_SIZES.get(scale, 500)) if n is not None),
+        audit_size=usual_audit_size if audit_size is None else audit_size,
+        defaults={"confirm_seeds": preset.confirm_seeds, "audit_size": usual_audit_size},
         prune=prune,
         pack=pack,
         compiling=compiling,
@@ -129,9 +132,9 @@ def make_plan(
         notes=notes,
         init=warm_start.content if warm_start else None,
     )
-    if (size := plan.most_search_trials) > MAX_TRIALS:
-        raise BadInput(f"that is {size:,} trials and the limit is {MAX_TRIALS:,}; lower --trials or --seeds")
+    require_within_limit(plan.most_search_trials)
     _check_configurations(plan, warm_start)
+    refuse_random_encoders(plan)
     return plan
 
 
@@ -226,6 +229,7 @@ def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
         for key, choice in space.items()
     }
     for configuration, arm in [*plan.surveyed, *plan.arms_at(largest)]:
-        arm.method.check(arm.method.Config(**configuration.params), plan.data)
+        with refusing_errors_of(arm.method):
+            arm.method.check(arm.method.Config(**configuration.params), plan.data)
         if warm_start:
             warm_start.check(configuration)

@@ -7,9 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.columns import main_sheet
-from study.analysis.exports import as_csv, as_latex
-from study.analysis.ranking import standings
+from study.analysis.exports import exported_tables
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
 from study.figure_files import ANSWER, write_figures
@@ -39,7 +37,7 @@ class Answer:
 
     def as_text(self) -> str:
         places: dict[str, object] = {"report": self.report, "results": self.results}
-        if self.verdict.best:
+        if self.verdict.best and self.verdict.best["checkpoint"]:
             places["checkpoint"] = self.verdict.best["checkpoint"]
         if self.model:
             places["model"] = self.model
@@ -102,9 +100,7 @@ def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> No
         from study.importance import importances
         from study.pictures import read_pictures
 
-    about, plots = table.about, draw(table, verdict, importances(table))
-    main = main_sheet(standings(table.rows, about.objective), verdict.confirmed, about)
-    files = {"table.csv": as_csv(main), "table.tex": as_latex(main, about)}
+    plots, files = draw(table, verdict, importances(table)), exported_tables(table, verdict)
     files[report.name] = render_page(table, verdict, plots, read_pictures).encode()
     write_figures(report.parent, report, partial(_figure_files, plots), pdf)
     for name, content in files.items():

@@ -72,6 +72,10 @@ class Record:
     compiled: bool = False
     """Whether any attempt's steps were."""
     code_versions: set[str] = field(default_factory=set)
+    digests: list[str] = field(default_factory=list)
+    """Of each state that it has saved, and last of its final checkpoint."""
+    has_unknown_checkpoints: bool = False
+    """Whether it ran under the first release, which recorded no digests."""
 
     @property
     def settled(self) -> bool:

@@ -2,25 +2,29 @@
 
 import sys
 import traceback
+from collections.abc import Iterator
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
 from optuna.distributions import distribution_to_json
 
-from study.analysis.verdict import judge
+from study.analysis.doubts import damage_in_words
+from study.analysis.phrases import command
+from study.analysis.verdict import best_trials, judge
 from study.audit import Auditor, is_due
 from study.cli import say
 from study.cluster.nodes import cluster_address, find_workers
 from study.code import commit
-from study.estimates import disk_bytes, training_hours
+from study.estimates import disk_bytes, require_memory, training_hours
 from study.interrupt import Interrupt
 from study.ledger import Ledger
+from study.limits import legal_ranges
 from study.outline import outline, sizes
 from study.plan import Plan
 from study.promotion import discard_export, export_winner
 from study.publish import Answer, publish, unpublished
-from study.results import results_table
+from study.results import options_here, results_table
 from study.schedule import Schedule
 from study.store import FULL, Store, cannot_write, unwritable
 from study.tracking import Tracker
@@ -32,7 +36,7 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     """The plan in words and in figures. Writes nothing."""
     ledger = Ledger(store.folder(plan.name))
     store.require_writable()
-    ledger.require_definition(plan.definition)
+    ledger.require_definition(plan.definition, plan.own_methods)
     schedule, address = Schedule(plan, ledger), cluster_address()
     estimates: dict[str, float | None] = {"disk_bytes": disk_bytes(schedule), "core_hours": None, "gpu_hours": None}
     if address:
@@ -40,19 +44,23 @@ def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     else:
         workers = Workers([], plan.gpu_share, plan.gpus)
         hardware = workers.describe()
+        require_memory(schedule)
         estimates["gpu_hours" if workers.gpus else "core_hours"] = training_hours(schedule, bool(workers.gpus))
-    return outline(schedule, hardware, **estimates), sizes(schedule) | estimates
+    return "\n".join([outline(schedule, hardware, **estimates), *_notices(schedule)]), sizes(schedule) | estimates
 
 
 def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
     store.require_writable()
     ledger, interrupt = Ledger(store.folder(plan.name)), Interrupt()
-    with find_workers(plan.methods.values(), plan.gpu_share, plan.gpus) as workers, ledger.writing(plan.definition):
+    with (
+        find_workers(plan.methods.values(), plan.gpu_share, plan.gpus) as workers,
+        ledger.writing(plan.definition, plan.own_methods),
+    ):
         schedule, hardware = Schedule(plan, ledger), workers.describe()
         interrupt.listen()
         workers.limit_to(schedule.left or sys.maxsize)  # with no trial left there may still be an audit
-        say(outline(schedule, hardware))
+        say("\n".join([outline(schedule, hardware), *_notices(schedule)]))
         try:
             record_launch(schedule, hardware)
         except OSError as error:
@@ -74,13 +82,35 @@ def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     return answer, 1 if interrupt.reason or answer.verdict.best is None else 0
 
 
+def _notices(schedule: Schedule) -> Iterator[str]:
+    """What the launch does about the state in which it found the study."""
+    ledger = schedule.ledger
+    if ledger.damaged_lines:
+        yield f"{damage_in_words(ledger.damaged_lines)} This launch trains what is missing."
+    if not ledger.launches:
+        return
+    last = ledger.outcomes[-1]
+    if not last.is_complete and (
+        schedule.search_trials < last.launch["search_trials"]
+        or schedule.confirm_seeds < last.launch["confirm_seeds"]
+        or not schedule.withdrawn <= last.launch["withdrawn"]
+    ):
+        yield "The last launch did not finish, and what only it asked for is withdrawn. To go on with that instead:"
+        yield f"    {command(options_here(ledger, last.launch))}"
+
+
 def record_launch(schedule: Schedule, hardware: str) -> None:
     plan = schedule.plan
     schedule.ledger.append(
         "launch",
         **schedule.request.to_json(),
         nuisance={key: distribution_to_json(choice) for key, choice in (plan.nuisance | plan.fitted).items()},
-        limits=plan.limits,
+        requests=[request.to_json() for request in schedule.requests],
+        round_seeds=schedule.round_seeds,
+        withdrawn=sorted(schedule.withdrawn),
+        study=schedule.ledger.folder.name,
+        defaults=plan.defaults,
+        limits=legal_ranges(plan),
         question=plan.sweep.question,
         confirm_all=plan.confirm_all,
         eigenvalues=plan.eigenvalues,
@@ -100,20 +130,43 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
 def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
     try:
         with workers:
-            schedule.sampler.rebuild(schedule.seeds)
-            if schedule.ready():
-                scratch = workers.start("study.training")
-                import_module("study.training").train(schedule, workers, interrupt, scratch)
+            _train(schedule, workers, interrupt)
+            while not interrupt.stopping and _discard_lost_finalists(schedule):
+                schedule = Schedule(schedule.plan, schedule.ledger)
+                _train(schedule, workers, interrupt)
             if not interrupt.stopping:
+                schedule.ledger.note_mended()
                 _audit(schedule.plan, schedule.ledger, workers, interrupt)
     except Exception as error:
         broke = f"{traceback.format_exc()}The run broke; launch again to go on from here."
         interrupt.halt(cannot_write(error) if isinstance(error, OSError) and error.errno in FULL else broke)
 
 
+def _train(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
+    schedule.sampler.rebuild(schedule.seeds)
+    if schedule.ready():
+        scratch = workers.start("study.training")
+        import_module("study.training").train(schedule, workers, interrupt, scratch)
+
+
+def _discard_lost_finalists(schedule: Schedule) -> bool:
+    """Return whether any finalist's best trial has lost its checkpoint. The others' may be deleted to free space."""
+    ledger = schedule.ledger
+    records = [ledger.records[row["trial"]] for row in best_trials(results_table(ledger))]
+    lost = [
+        record
+        for record in records
+        if not ledger.holds_own_checkpoint(record) and (record.slot.stage == "search" or schedule.confirm_seeds)
+    ]
+    for record in lost:
+        say(f"The checkpoint of trial {record.trial} is missing or damaged, so it is trained again.")
+        ledger.discard(record.trial)
+    return bool(lost)
+
+
 def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -> None:
     verdict = judge(results_table(ledger))
-    if not verdict.best:
+    if not (verdict.best and verdict.best["checkpoint"]):
         return
     trial = verdict.best["trial"]
     export = cache(partial(export_winner, ledger, trial, plan.methods))
@@ -122,7 +175,7 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
         say(f"Auditing trial {trial} on {len(auditor.images):,} test images")
         if auditor.attacker.missing:
             workers.start("study.export")
-            auditor.attacker.run(plan.methods, workers, interrupt, meanwhile=export)
+            auditor.attacker.run(workers, interrupt, meanwhile=export)
         if interrupt.stopping:
             return
         auditor.record()

@@ -10,7 +10,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState, create_trial
 
-from study.analysis.phrases import spell
+from study.analysis.phrases import in_order, spell
 from study.analysis.ranking import standings
 from study.ledger import Ledger
 from study.plan import Plan
@@ -45,8 +45,8 @@ class Sampler:
         Optuna cannot reopen a finished trial or add a choice to a list, as more seeds or axis values would need.
         """
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        for stale in self.ledger.folder.glob(f"{JOURNAL}*"):  # a killed launch leaves its lock too
-            stale.unlink()
+        for stale in (JOURNAL, f"{JOURNAL}.lock"):  # a killed launch leaves its lock too
+            (self.ledger.folder / stale).unlink(missing_ok=True)
         storage = JournalStorage(JournalFileBackend(str(self.ledger.folder / JOURNAL)))
         for search in self._searches():
             study = optuna.create_study(storage=storage, study_name=search.name, direction="maximize")
@@ -56,7 +56,8 @@ class Sampler:
                 state = TrialState.RUNNING if score is None else TrialState.COMPLETE
                 if is_pruned(self.ledger, configuration):
                     state = TrialState.PRUNED
-                space = {key: choice for key, choice in search.space.items() if key in configuration.values}
+                chosen = self.plan.chosen_values(configuration)
+                space = {key: choice for key, choice in search.space.items() if key in chosen}
                 study.add_trial(
                     create_trial(
                         state=state,
@@ -78,10 +79,11 @@ class Sampler:
         )
         trial = study.ask(space)
         configuration = self.plan.configuration(trial.params, sampled=True)
-        if configuration.name in self.configurations:
+        known = self.ledger.configurations | self.configurations  # The ledger also has those that were withdrawn.
+        if configuration.name in known:
             study.tell(trial, state=TrialState.FAIL)
-            candidates = points(space, len(self.configurations) + 1)
-            untried = (point for point in candidates if self.plan.configuration(point).name not in self.configurations)
+            candidates = points(space, len(known) + 1)
+            untried = (point for point in candidates if self.plan.configuration(point).name not in known)
             study.enqueue_trial(next(untried))
             trial = study.ask(space)
             configuration = self.plan.configuration(trial.params, sampled=True)
@@ -103,7 +105,8 @@ class Sampler:
             if not record or record.state in ("unfinished", "pruned") or (settled_only and not record.settled):
                 return None
             records.append(record)
-        return standings([row(self.ledger, record) for record in records], self.plan.sweep.objective)[0].score
+        (standing,) = standings([row(self.ledger, record) for record in records], self.plan.sweep.objective)
+        return 0.0 if standing.at_chance else standing.score
 
     def _name(self, space: Space) -> str:
         return f"{self.plan.name} {label(varied(space))}"
@@ -111,7 +114,10 @@ class Sampler:
     def _searches(self) -> list[Search]:
         plan, known = self.plan, self.configurations.values()
         arms = [c for c in known if not c.baseline]
-        searches = [Search(self._name(s), s, [c for c in arms if contains(s, c.values)]) for s in self.ranges]
+        searches = [
+            Search(self._name(space), space, [c for c in arms if contains(space, plan.chosen_values(c))])
+            for space in self.ranges
+        ]
         if grid := [c for c in arms if not c.sampled]:
             searches.append(Search(plan.name, _tried(plan.axis, grid) | plan.nuisance_of(None), grid))
         for baseline in plan.baselines:
@@ -122,7 +128,7 @@ class Sampler:
 
 
 def _tried(keys: Iterable[str], configurations: list[Configuration]) -> Space:
-    return {key: CategoricalDistribution(sorted({c.values[key] for c in configurations})) for key in keys}
+    return {key: CategoricalDistribution(in_order({c.values[key] for c in configurations})) for key in keys}
 
 
 def _as_listed(value: Any, choice: optuna.distributions.BaseDistribution) -> Any:

@@ -1,19 +1,20 @@
-"""Which trial runs next: the union of all launches' requests, then the confirm stage."""
+"""Which trial runs next: the requests in force, then the confirm stage."""
 
 import math
 from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import islice, product
 
-from optuna.distributions import CategoricalDistribution, distribution_to_json, json_to_distribution
+from optuna.distributions import CategoricalDistribution
 
 from study.analysis.ranking import finalists, standings
+from study.analysis.suggestions import MAX_SEEDS
 from study.ledger import Ledger
-from study.plan import Plan
+from study.plan import Plan, require_within_limit
 from study.pruning import FEWEST_FINISHED, is_pruned
 from study.records import Configuration, Record, Slot
+from study.requests import Request, last_finished_search, requests_in_force, round_seeds_in_force
 from study.results import row
 from study.sampler import Sampler
 from study.space import Space, contains, grid_size, has_range, label, points, varied
@@ -22,25 +23,8 @@ from trainables.messages import Update
 from trainables.pack import pack_key
 
 MOST_PACKED = 64
-ROUND_SEEDS = 10_000
+ROUND_SEEDS = MAX_SEEDS
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
-
-
-class Request(NamedTuple):
-    """What may differ between the launches of one study."""
-
-    axis: Space
-    seeds: int
-    trials: int
-    confirm_seeds: int
-
-    def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {"axis": {key: distribution_to_json(choice) for key, choice in self.axis.items()}}
-
-    @classmethod
-    def from_json(cls, launch: dict[str, Any]) -> "Request":
-        axis = {key: json_to_distribution(choice) for key, choice in launch["axis"].items()}
-        return cls(axis, launch["seeds"], launch["trials"], launch["confirm_seeds"])
 
 
 class Schedule:
@@ -49,16 +33,19 @@ class Schedule:
     def __init__(self, plan: Plan, ledger: Ledger) -> None:
         self.plan, self.ledger = plan, ledger
         self.request = Request(plan.axis, plan.seeds, plan.trials, plan.confirm_seeds)
-        requests = [*map(Request.from_json, ledger.launches), self.request]
+        self.requests = requests = requests_in_force(plan, ledger, self.request)
         self.seeds = max(request.seeds for request in requests)
-        self.confirm_seeds = max(request.confirm_seeds for request in requests) if plan.confirm_seeds else 0
+        self.round_seeds = round_seeds_in_force(ledger, self.request)
+        self.confirm_seeds = self.round_seeds if plan.confirm_seeds else 0
 
-        self.configurations = {c.name: c for c in self._listed_configurations(requests)} | ledger.configurations
         self.ranges = self._ranges(requests)
+        self.configurations = self._configurations_in_force()
+        self.withdrawn = {record.trial for record in ledger.records if not self._asks_for(record.slot)}
         self.proposals = deque(
             (space, count) for space, count in self.ranges for _ in range(self._shortfall(space, count))
         )
         self.search_trials = (len(self.configurations) + len(self.proposals)) * self.seeds
+        require_within_limit(self.search_trials)
         self.waiting = deque(self._missing(self._builders_first(self._search_slots(self.configurations.values()))))
         # With no more points than must finish first, rungs would only cost time.
         self.prunes = plan.prune and (bool(self.ranges) or len(points(plan.nuisance, plan.trials)) > FEWEST_FINISHED)
@@ -145,6 +132,27 @@ class Schedule:
     def _searching(self) -> bool:
         return bool(self.waiting or self.proposals or self.running)
 
+    def _configurations_in_force(self) -> dict[str, Configuration]:
+        """Those that the requests list, those of finished searches, and as many of each range's as are asked for."""
+        listed: dict[str, Configuration] = {}
+        for configuration in self._listed_configurations(self.requests):
+            listed[configuration.name] = configuration
+            require_within_limit(len(listed) * self.seeds, or_more=True)
+        kept = set(listed)
+        if finished := last_finished_search(self.ledger):
+            kept |= {record.slot.configuration.name for record in self.ledger.records if finished.counts(record)}
+        for space, count in self.ranges:
+            kept.update([c.name for c in self._inside(space, self.ledger.configurations.values()) if c.sampled][:count])
+        return listed | {name: c for name, c in self.ledger.configurations.items() if name in kept}
+
+    def _asks_for(self, slot: Slot) -> bool:
+        if slot.stage == "confirm":
+            return slot.seed - slot.round * ROUND_SEEDS < self.round_seeds
+        return slot.configuration.name in self.configurations and slot.seed < self.seeds
+
+    def _inside(self, space: Space, configurations: Iterable[Configuration]) -> list[Configuration]:
+        return [c for c in configurations if not c.baseline and contains(space, self.plan.chosen_values(c))]
+
     def _listed_configurations(self, requests: list[Request]) -> Iterable[Configuration]:
         """Every grid cell ever asked for and every baseline, each with the same nuisance points."""
         plan = self.plan
@@ -153,10 +161,13 @@ class Schedule:
         for axis in {str(request.axis): request.axis for request in requests}.values():  # a resume repeats its axis
             if has_range(axis):
                 wanted = points(plan.nuisance | axis, budget)
-            else:
-                wanted = [cell | point for cell in points(axis, grid_size(axis)) for point in nuisance_points]
-                yield from (plan.configuration(point) for point in wanted if not plan.fits(point))
-            yield from (plan.configuration(point, baseline) for baseline in plan.baselines for point in wanted)
+                yield from (plan.configuration(point, baseline) for baseline in plan.baselines for point in wanted)
+                continue
+            cells = points(axis, grid_size(axis))
+            for baseline in (None, *plan.baselines):
+                for cell, point in product(cells, nuisance_points):
+                    if baseline or not plan.fits(cell):
+                        yield plan.configuration(cell | point, baseline)
 
     def _ranges(self, requests: list[Request]) -> list[tuple[Space, int]]:
         """Each space that TPE searches, with the most configurations ever asked of it."""
@@ -172,7 +183,7 @@ class Schedule:
         return list(ranges.values())
 
     def _shortfall(self, space: Space, count: int) -> int:
-        inside = [c for c in self.configurations.values() if not c.baseline and contains(space, c.values)]
+        inside = self._inside(space, (self.ledger.configurations | self.configurations).values())
         untried = len(points(space, count + len(inside))) - len(inside)  # a range of whole numbers can run out
         return min(untried, count - sum(c.sampled for c in inside))
 
@@ -191,17 +202,20 @@ class Schedule:
         return sorted(slots, key=lambda slot: slot.key not in leading)
 
     def _rounds(self) -> list[list[str]]:
-        """The recorded rounds, and a new one if validation names another winner or a comparison has a new arm."""
-        rows = [row(self.ledger, record) for record in self.ledger.records]
+        """The recorded rounds, and a new one if validation now names another configuration for a side of a claim."""
+        rows = [row(self.ledger, r) | {"counted": r.trial not in self.withdrawn} for r in self.ledger.records]
         chosen = finalists(standings(rows, self.plan.sweep.objective), self.plan.confirm_all)
         rounds, names = self.ledger.rounds, [standing.configuration for standing in chosen]
         last = rounds[-1] if rounds else []
-        new_arms = {standing.arm for standing in chosen} - {self.ledger.configurations[name].arm for name in last}
-        return [*rounds, names] if names and (names[:1] != last[:1] or (self.plan.confirm_all and new_arms)) else rounds
+        sides = {standing.configuration for standing in chosen if standing.baseline or self.plan.confirm_all}
+        if names and (names[:1] != last[:1] or not sides <= set(last)):
+            return [*rounds, names]
+        return rounds
 
     def _confirm_slots(self, rounds: list[list[str]]) -> list[Slot]:
         last = len(rounds)
         earlier = [record.slot for record in self.ledger.records if 0 < record.slot.round < last]
+        earlier = list(filter(self._asks_for, earlier))
         current = [
             Slot(self.ledger.configurations[name], last, last * ROUND_SEEDS + index)
             for name in (rounds[-1] if rounds else [])

@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from search_spaces.catalogue import find_sweep
-from study.analysis.ranking import finalists, standings
-from study.analysis.verdict import judge
-from study.ledger import Ledger, launched_ledger
+from study.analysis.phrases import command
+from study.analysis.suggestions import with_confirm_stage
+from study.analysis.verdict import best_trials
+from study.ledger import SOURCE, Ledger, launched_ledger
 from study.results import results_table
 from study.store import LOG, Store
+from study.user_code import source_digest, user_modules
 from trainables.checkpoint import load_classifier, read_description
 from trainables.config import SIZES
 from trainables.data.named import SETS, load_data
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput
 from trainables.hardware import gpu_share
-from trainables.method import Method
+from trainables.method import METHODS, Method
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,11 @@ def find_subjects(target: str, store: Store, data: str | None, images: int, swee
     loaded = load_data(source, {key: params[key] for key in SIZES} | ({"test_size": images} if data else {}))
     if ledger and not data and loaded.test.fingerprint() != launch["test_fingerprint"]:
         raise BadInput(f"{source} has changed since the study ran; name it with --data to use it as it is now")
-    _check_fit(loaded, description, len(models[0].bias))
+    if data or not ledger:
+        _check_fit(loaded, description, len(models[0].bias))
     methods = {model.method.name: type(model.method) for model in models}
+    if ledger:
+        _require_same_code(ledger, methods)
     home = Store(ledger.folder.parent) if ledger else store
     return Subjects(
         members, methods, loaded, loaded.test.spread(images), params["eps"], gpu_share(params), home, ledger
@@ -73,17 +78,33 @@ def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Subject]]:
     if not (path.parent.parent / LOG).is_file():
         return None, [Subject(path.name, path, None)]
     ledger = launched_ledger(path.parent.parent)
-    trial = next((record.trial for record in ledger.records if path == ledger.checkpoint(record.trial)), None)
+    named = [record for record in ledger.records if path == ledger.checkpoint(record.trial)]
+    trial = named[0].trial if named and ledger.holds_own_checkpoint(named[0]) else None
     return ledger, [Subject(path.name, path, trial)]
 
 
 def _finalists(ledger: Ledger) -> list[Subject]:
     """The best trial of each, the winner's first."""
     table = results_table(ledger)
-    arms = judge(table).confirmed or finalists(standings(table.rows, table.about.objective))
-    if not (rows := [arm.best_trial for arm in arms if arm.complete]):
-        raise BadInput(f"the study '{ledger.folder.name}' has no complete trial on its axis yet; launch it first")
+    if not (rows := best_trials(table)):
+        raise BadInput(f"the study '{ledger.folder.name}' has no finalists; name one of its checkpoints instead")
+    if lost := [row["trial"] for row in rows if not ledger.holds_own_checkpoint(ledger.records[row["trial"]])]:
+        again = with_confirm_stage(table.about) if rows[0]["stage"] == "confirm" else command(table.about.options)
+        raise BadInput(f"the checkpoint of trial {lost[0]} is missing or damaged; to train it again: {again}")
     return [Subject(row["arm"], Path(row["checkpoint"]), row["trial"]) for row in rows]
+
+
+def _require_same_code(ledger: Ledger, methods: dict[str, type[Method]]) -> None:
+    """Weights mean nothing under another `encode` than they were trained with."""
+    if all(method.is_built_in() for method in methods.values()):
+        return
+    trained = {configuration.method for configuration in ledger.configurations.values()}
+    before = ledger.study["definition"].get(SOURCE)
+    if before != source_digest(user_modules(METHODS[name] for name in trained & METHODS.keys())):
+        raise BadInput(
+            f"the code of your method has changed since the study '{ledger.folder.name}' trained it; "
+            "restore it, or name a copy of the original with --sweep"
+        )
 
 
 def _check_fit(data: Data, description: dict, classes: int) -> None:

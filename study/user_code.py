@@ -2,7 +2,8 @@
 
 import ast
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
@@ -10,6 +11,7 @@ from types import ModuleType
 from search_spaces.catalogue import USER_SWEEP
 from study.code import PACKAGES
 from study.neighbours import neighbours, parsed
+from trainables.errors import BadInput
 from trainables.method import Method
 
 
@@ -26,12 +28,33 @@ def user_modules(methods: Iterable[type[Method]]) -> list[ModuleType]:
 
 def source_digest(modules: list[ModuleType]) -> str:
     """Of the code alone: comments, layout and the `Sweep(...)` statement, whose axis may grow, are left out."""
-    files = [_file(module) for module in modules]
-    if USER_SWEEP in sys.modules:  # What a function imports has not been imported yet.
-        files += [file for _, file in sorted(neighbours(_file(sys.modules[USER_SWEEP])).items())]
-    statements = [ast.unparse(node) for file in dict.fromkeys(files) for node in parsed(file).body]
+    statements = [ast.unparse(node) for file in _files(modules) for node in parsed(file).body]
     code = [text for text in statements if "Sweep(" not in text.partition("\n")[0]]
     return sha256("\n".join(code).encode()).hexdigest()[:12]
+
+
+def whole_digest(methods: Iterable[type[Method]]) -> str:
+    """Of every statement in the user's files, for keying what was computed with their methods."""
+    code = [ast.dump(parsed(file)) for file in _files(user_modules(methods))]
+    return sha256("\n".join(code).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def refusing_errors_of(method: type[Method]) -> Iterator[None]:
+    """Turn what a user's `Config` or `check` raises, an exit too, into a refusal."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        if isinstance(error, BadInput) or method.is_built_in():
+            raise
+        raise BadInput(f"the method {method.name} refuses its parameters: {type(error).__name__}: {error}") from error
+
+
+def _files(modules: list[ModuleType]) -> list[Path]:
+    files = [_file(module) for module in modules]
+    if modules and USER_SWEEP in sys.modules:  # What a function imports has not been imported yet.
+        files += [file for _, file in sorted(neighbours(_file(sys.modules[USER_SWEEP])).items())]
+    return list(dict.fromkeys(files))
 
 
 def _comes_from(folders: set[Path], name: str, module: object) -> bool:

@@ -8,6 +8,7 @@ import pytest
 
 from study import settings
 from tests.study.commands import launch, run
+from tests.trainables.datasets import write_folders
 from trainables.method import METHODS
 from trainables.methods.contrastive import Contrastive
 
@@ -30,9 +31,9 @@ def test_the_example_is_short_is_in_the_manual_and_gets_everything(tmp_path):
 
 @pytest.mark.parametrize("line", re.findall(r"^python -m study\.launch (\w.*)", (ROOT / "README.md").read_text(), re.M))
 def test_the_readmes_launches_are_accepted(tmp_path, line):
-    planned = run(
-        "launch", *shlex.split(line, comments=True), "--data", "digits", "--dry-run", "--store", tmp_path, cwd=ROOT
-    )
+    write_folders(tmp_path / "my_photos", {"cats": 20, "dogs": 20})
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    planned = run("launch", *shlex.split(line, comments=True), "--dry-run", cwd=tmp_path)
     assert planned.returncode == 0, planned.stderr
 
 

@@ -1,10 +1,11 @@
 """The report's tables: which columns, and their cells."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import fmean, stdev
 from typing import NamedTuple
 
+from study.analysis.chance import are_uneven
 from study.analysis.ranking import Standing, in_axis_order
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
@@ -19,13 +20,16 @@ class Sheet(NamedTuple):
     headings: list[str]
     rows: list[tuple[str, list[str]]]
     """Each configuration's name and cells."""
+    notes: Mapping[str, str] = {}
+    """By name: what keeps a row from being read as a plain measurement."""
 
 
 def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
     """Columns that no configuration has a value for are left out."""
-    columns = _elbo_columns(split, about) if about.objective == "elbo" else _accuracy_columns(standings, split)
+    columns = _elbo_columns(split, about) if about.objective == "elbo" else _accuracy_columns(standings, split, about)
     columns += [_mean("training seconds", "seconds", 1)]
     columns += [Column("seeds complete", lambda standing: f"{len(standing.complete)} of {len(standing.rows)}")]
+    columns += [Column("note", lambda standing: standing.mishaps)]
     columns = [column for column in columns if any(map(column.cell, standings))]
     rows = [(standing.configuration, [column.cell(standing) for column in columns]) for standing in standings]
     return Sheet([column.heading for column in columns], rows)
@@ -41,22 +45,34 @@ def main_sheet(ranked: list[Standing], confirmed: list[Standing], about: About) 
     columns: dict[str, list[str]] = {}
     for split, found in stages.items():
         for metric, (heading, digits) in names.items():
-            seeds = [standing.values(f"{split}/{metric}") if standing else [] for standing in found]
+            seeds = [
+                standing.values(f"{split}/{metric}") if standing and standing.complete else [] for standing in found
+            ]
             columns[f"{split} {heading}"] = [f"{fmean(values):.{digits}f}" if values else "" for values in seeds]
             if metric == about.objective:
                 columns[f"{split} s.d."] = [f"{stdev(v):.{digits}f}" if len(v) > 1 else "" for v in seeds]
         columns[f"{split} seeds"] = [str(len(standing.rows)) if standing else "" for standing in found]
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
-    return Sheet(list(columns), [(arm.arm, [cells[n] for cells in columns.values()]) for n, arm in enumerate(arms)])
+    rows = [(arm.arm, [cells[n] for cells in columns.values()]) for n, arm in enumerate(arms)]
+    notes = {}
+    for n, arm in enumerate(arms):
+        by_split = {split: found[n] for split, found in stages.items()}
+        notes[arm.arm] = "; ".join(f"{split}: {s.mishaps}" for split, s in by_split.items() if s and s.mishaps)
+    return Sheet(list(columns), rows, notes)
 
 
-def _accuracy_columns(standings: list[Standing], split: str) -> list[Column]:
+def _accuracy_columns(standings: list[Standing], split: str, about: About) -> list[Column]:
     keys = dict.fromkeys(key for standing in standings for row in standing.complete[:1] for key in row)
     tasks = [found[1] for key in keys if (found := re.fullmatch(f"{split}/(.+)/robust_accuracy", key))]
+    balanced = [
+        _mean("balanced robust", f"{split}/balanced_robust_accuracy", 3),
+        _mean("balanced clean", f"{split}/balanced_accuracy", 3),
+    ]
     return [
         _mean("robust", f"{split}/robust_accuracy", 3),
         _range(f"{split}/robust_accuracy", 3),
         _mean("clean", f"{split}/clean_accuracy", 3),
+        *(balanced if are_uneven(about.class_sizes(split)) else []),
         *(
             _mean(f"{task} {kind}", f"{split}/{task}/{kind}_accuracy", 3)
             for task in tasks

@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from study.analysis.failures import failures_in_words
 from study.analysis.intervals import sampling_error, ties
-from study.analysis.phrases import command, count, some, spell
+from study.analysis.phrases import command, count, in_order, some, spell
 from study.analysis.ranking import Standing, best_per_arm
-from study.analysis.table import About, Dimension, Table
+from study.analysis.suggestions import more_seeds, new_study, with_confirm_stage
+from study.analysis.table import About, Dimension, Row, Table
 
 NEAR_THE_EDGE = 0.1
 """Of a range, on the scale that it is sampled on."""
@@ -25,6 +27,8 @@ class Doubt(NamedTuple):
 
 
 def doubts(winner: Standing, confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[Doubt]:
+    if confirmed and confirmed[0].seeds_in("diverged"):
+        yield Doubt(f"In the confirm stage {confirmed[0].mishaps}, so it may not be stable.")
     yield from _rivals(winner, ranked, table.about)
     yield from _edges(winner, ranked, table.about)
     yield from _unsettled_curves(winner, table)
@@ -37,11 +41,29 @@ def mishaps(table: Table) -> Iterator[Doubt]:
     penalty = "disqualify their configurations" if about.objective == "elbo" else "score 0"
     if pruned := {row["configuration"] for row in rows if row["state"] == "pruned"}:
         sentence = f"Pruning ended {count(len(pruned), 'configuration')} early, and a slow starter may be among them."
-        yield Doubt(sentence, command(about.options, prune=False, name=f"{about.study[:90]}-unpruned"))
+        yield Doubt(sentence, new_study(about, "unpruned", prune=False))
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
         yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {some(list(diverged))}.")
     if failures := failures_in_words(table):
-        yield Doubt(failures, command(about.options))
+        in_confirm_stage = any(row["state"] == "failed" and row["stage"] == "confirm" for row in rows)
+        yield Doubt(failures, with_confirm_stage(about) if in_confirm_stage else command(about.options))
+    if at_chance := Counter(row["configuration"] for row in rows if row["at_chance"] and row["stage"] == "search"):
+        sentence = f"{at_chance.total()} of {len(rows)} trials are at chance on validation"
+        yield Doubt(f"{sentence}, so their configurations cannot win: {some(list(at_chance))}.")
+    if about.damaged_lines:
+        sentence = f"{damage_in_words(about.damaged_lines)} Launching again trains what is missing."
+        yield Doubt(sentence, command(about.options))
+    if extension := about.extension:
+        progress = f"{extension.ended_search_trials:,} of {extension.search_trials:,} search trials have ended"
+        if extension.ended_search_trials >= extension.search_trials:
+            progress = "its confirm stage has not ended"
+        sentence = f"A later launch is unfinished ({progress}), so this is the answer from before it. To go on with it:"
+        yield Doubt(sentence, command(extension.options))
+        yield Doubt("To withdraw what that launch has not finished:", command(about.options))
+
+
+def damage_in_words(lines: list[int]) -> str:
+    return f"The log has {count(len(lines), 'damaged line')} ({some(list(map(str, lines)))}); the rest of it was read."
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
@@ -53,14 +75,12 @@ def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[
     if len(arms) < 2:
         return
     if len(winner.rows) < 2:
-        yield Doubt("One search seed cannot tell which arms tie with it.", _more_seeds(winner, about))
+        yield Doubt("One search seed cannot tell which arms tie with it.", more_seeds(about, len(winner.rows)))
     elif tied := ties([arm.by_seed(f"val/{about.objective}") for arm in arms], int(about.definition["val_size"])):
         names = some([arms[index].arm for index in tied])
-        yield Doubt(f"It ties on validation with {names}; more seeds may part them.", _more_seeds(winner, about))
-
-
-def _more_seeds(winner: Standing, about: About) -> str:
-    return command(about.options, seeds=max(3, 2 * len(winner.rows)))
+        yield Doubt(
+            f"It ties on validation with {names}; more seeds may part them.", more_seeds(about, len(winner.rows))
+        )
 
 
 def _edges(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
@@ -72,15 +92,26 @@ def _edges(winner: Standing, ranked: list[Standing], about: About) -> Iterator[D
         side, value = beyond
         tried = f"{spell(dimension.low)} to {spell(dimension.high)}"
         sentence = f"{key}={spell(winner.at(key))} is at the {side} end of {tried}, so the best may lie beyond."
-        if dimension.values:  # the study is the union of its launches, but a nuisance must be stated whole
-            wider = ",".join(map(spell, [value] if key in about.axis else sorted([*dimension.values, value])))
-        else:
-            ends = (value, dimension.high) if side == "low" else (dimension.low, value)
-            wider = ":".join([*map(spell, ends), *["log"] * dimension.log])
-        changes: dict[str, object] = {} if key in about.axis else {"name": f"{about.study[:90]}-wider"}
-        if key in about.axis and not dimension.values:
-            changes["trials"] = 2 * sum(not standing.baseline for standing in ranked)
-        yield Doubt(sentence, command(about.options, {key: wider}, **changes))
+        yield Doubt(sentence, _widening(key, side, value, ranked, about))
+
+
+def _widening(key: str, side: str, value: float, ranked: list[Standing], about: About) -> str:
+    """A launch that reaches `value`. An axis grows within its study, and another nuisance needs a new one."""
+    dimension = about.space[key]
+    if key in about.axis and dimension.values:
+        return command(about.options, {**about.union.get("settings", {}), key: spell(value)})
+    if dimension.values:
+        wider = replace(dimension, values=in_order([*dimension.values, value]))
+    else:
+        wider = replace(dimension, low=value) if side == "low" else replace(dimension, high=value)
+    if key in about.axis:
+        tried = sum(not standing.baseline for standing in ranked)
+        return command(about.options, {key: wider.as_setting()}, trials=2 * tried)
+    changes: dict[str, Any] = {}
+    if trials := about.union.get("trials") or about.options.get("trials"):  # without it, every listed value is tried
+        nuisances = [other for name, other in (about.space | {key: wider}).items() if name not in about.axis]
+        changes["trials"] = max(trials, math.prod(len(nuisance.values) or 1 for nuisance in nuisances))
+    return new_study(about, f"{key}-{spell(value)}", {key: wider.as_setting()}, **changes)
 
 
 def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
@@ -95,7 +126,8 @@ def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
     side, end, inner = ("low", low, values[1:2] or [high]) if share <= near else ("high", high, values[-2:-1] or [low])
     past = float(spell(unwarp(2 * warp(end) - warp(inner[0])), digits=3))
     past = min(max(past, dimension.least), dimension.most)
-    past = round(past) if isinstance(end, int) else past
+    if isinstance(end, int):
+        past = math.floor(past) if side == "low" else math.ceil(past)
     return (side, past) if (past < low if side == "low" else past > high) else None
 
 
@@ -122,24 +154,28 @@ def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
         return
     rising = len(scores) >= 4
     gains = scores if rising else [-loss for loss in mean_curve("train/loss")]
-    key = (
-        "finetune_epochs"
-        if row.get("protocol", "probe") != "probe"
-        else "post_epochs" * ("post_epochs" in row) or "epochs"
-    )
+    key = _length_key(row)
     if len(gains) < 2 or key in about.space:
         return
     if gains[-1] - gains[-1 - max(1, len(gains) // 4)] > STILL_MOVING * (gains[-1] - gains[0]) > 0:
         what = "validation score was still rising" if rising else "training loss was still falling"
-        longer = command(about.options, {key: str(2 * row[key])}, name=f"{about.study[:90]}-longer")
+        pinned = f" {key}=" in about.definition.get(f"arm {row['alias']}", "")
+        longer = None if pinned else new_study(about, f"{key}-{2 * row[key]}", {key: str(2 * row[key])})
         yield Doubt(f"Its {what} at the end, so longer training may rank the arms otherwise.", longer)
+
+
+def _length_key(row: Row) -> str:
+    """The parameter that sets the length of a trial's last phase."""
+    if row.get("protocol", "probe") != "probe":
+        return "finetune_epochs"
+    return "post_epochs" if "post_epochs" in row else "epochs"
 
 
 def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
     """In a grid, those one step away in one parameter. Among sampled points, the nearest few."""
     others = [standing for standing in ranked if not standing.baseline and standing.at("method") == winner.at("method")]
-    keys = [key for key in about.space if winner.rows[0].get(key) is not None]
-    ranks = {key: {value: n for n, value in enumerate(sorted({s.at(key) for s in others}))} for key in keys}
+    keys = [key for key in about.space if key in winner.rows[0]]
+    ranks = {key: {value: n for n, value in enumerate(in_order({s.at(key) for s in others}))} for key in keys}
 
     def steps(standing: Standing) -> int:
         return sum(abs(ranks[key][standing.at(key)] - ranks[key][winner.at(key)]) for key in keys)
@@ -147,20 +183,18 @@ def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About)
     near = sorted(others, key=steps)[: 2 * len(keys) + 1] if about.sampled else [s for s in others if steps(s) <= 1]
     if unstable := [s.configuration for s in near if any(row["state"] == "diverged" for row in s.rows)]:
         yield Doubt(
-            f"It is at or beside divergence ({some(unstable)}), so it may not be stable.", _more_seeds(winner, about)
+            f"It is at or beside divergence ({some(unstable)}), so it may not be stable.",
+            more_seeds(about, len(winner.rows)),
         )
 
 
 def _unequal_terms(confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[Doubt]:
-    about, tested = table.about, [standing.configuration for standing in confirmed]
-    afresh = command(about.options, name=f"{about.study[:90]}-afresh")
+    about, tested = table.about, [standing.arm for standing in confirmed]
     for best in best_per_arm(ranked) if confirmed else []:
-        if best.baseline and best.configuration not in tested:
-            if any(standing.arm == best.arm for standing in confirmed):
-                better = f"a better {best.arm} than the one confirmed: {best.configuration}"
-                yield Doubt(f"The search has since found {better}.", afresh)
-            else:
-                yield Doubt(f"There is no margin over {best.arm}, which has no confirmed trial.")
+        if best.baseline and best.arm not in tested:
+            why = "has no confirmed trial" if best.eligible else f"has no sound score: at its best, {best.mishaps}"
+            remedy = with_confirm_stage(about) if best.eligible else None
+            yield Doubt(f"There is no margin over {best.arm}, which {why}.", remedy)
     budgets = Counter(standing.arm for standing in ranked if not standing.baseline)
     if about.fitted and (usual := [n for arm, n in budgets.items() if arm not in about.fitted]):
         spent = f"{count(max(budgets.values()), 'configuration')} where other arms had {max(usual)}"
@@ -169,4 +203,4 @@ def _unequal_terms(confirmed: list[Standing], ranked: list[Standing], table: Tab
         yield Doubt(f"The test split has been opened for {len(about.rounds)} rounds; only the last can count.")
     for column, plural in (("precision", "precisions"), ("code_version", "code versions")):
         if len(values := {value for row in table.rows for value in (row[column] or "").split()}) > 1:
-            yield Doubt(f"This study mixes {plural}: {some(sorted(values))}.", afresh)
+            yield Doubt(f"This study mixes {plural}: {some(sorted(values))}.", new_study(about, "afresh"))

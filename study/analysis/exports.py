@@ -6,36 +6,51 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from study.analysis.columns import Sheet
-from study.analysis.table import About
+from study.analysis.columns import Sheet, main_sheet
+from study.analysis.ranking import standings
+from study.analysis.table import About, Table
+from study.analysis.verdict import Verdict
 
 GREEK = {letter: unicodedata.name(letter).split()[-1].lower() for letter in "αβγδεζηθικμνξπρστυφχψω"} | {"λ": "lambda"}
 LATEX = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # after a row's end these would be its options
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "²": r"$^2$", "\n": " "},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "²": r"$^2$", "±": r"$\pm$", "\n": " "},
     **{letter: f"$\\{name}$" for letter, name in GREEK.items()},
 }
 
 
-def as_csv(sheet: Sheet) -> bytes:
-    """With a byte-order mark, without which Excel misreads UTF-8."""
+def exported_tables(table: Table, verdict: Verdict) -> dict[str, bytes]:
+    """By file name. Each carries the whole verdict, so that no figure travels without its warnings."""
+    about = table.about
+    sheet = main_sheet(standings(table.rows, about.objective), verdict.confirmed, about)
+    return {"table.csv": as_csv(sheet, verdict.sentences), "table.tex": as_latex(sheet, verdict.sentences, about)}
+
+
+def as_csv(sheet: Sheet, verdict: list[str]) -> bytes:
+    """With a byte-order mark, without which Excel misreads UTF-8. Every row has the verdict, in case it is filtered."""
+    rows = [[name, *cells, sheet.notes[name]] for name, cells in sheet.rows] or [[""] * (len(sheet.headings) + 2)]
+    grid = [["arm", *sheet.headings, "note", "verdict"], *([*row, " ".join(verdict)] for row in rows)]
     content = io.StringIO()
     csv.writer(content).writerows(
         [f"'{cell}" if cell.lstrip().startswith(tuple("=+-@")) and not _is_number(cell) else cell for cell in row]
-        for row in _grid(sheet)
+        for row in grid
     )
     return content.getvalue().encode("utf-8-sig")
 
 
-def as_latex(sheet: Sheet, about: About) -> bytes:
+def as_latex(sheet: Sheet, verdict: list[str], about: About) -> bytes:
     def escape(text: str) -> str:
         return f"${text}$" if _is_number(text) else text.translate(str.maketrans(LATEX))
 
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
+    def marked(name: str) -> str:
+        return escape(name) + (r"$^\dagger$" if sheet.notes[name] else "")
+
+    notes = [f"{marked(name)} {escape(note)}." for name, note in sheet.notes.items() if note]
     # A heading is a split and a measure. Each split is named once, above its columns.
     splits, measures = ([heading.split(" ", 1)[part] for heading in sheet.headings] for part in (0, 1))
     spans = {split: (splits.index(split) + 2, splits.count(split)) for split in splits}
@@ -50,16 +65,15 @@ def as_latex(sheet: Sheet, about: About) -> bytes:
         " ".join(rf"\cmidrule(lr){{{first}-{first + width - 1}}}" for first, width in spans.values()),
         line(map(escape, ["arm", *measures])),
         r"\midrule",
-        *(line(map(escape, row)) for row in _grid(sheet)[1:]),
+        *(line([marked(name), *map(escape, cells)]) for name, cells in sheet.rows),
         r"\bottomrule",
         r"\end{tabular}}",
+        r"\par\smallskip\footnotesize\raggedright",
+        *notes,
+        *map(escape, verdict),
         r"\end{table}",
     ]
     return "\n".join([*lines, ""]).encode()
-
-
-def _grid(sheet: Sheet) -> list[list[str]]:
-    return [["arm", *sheet.headings], *([name, *cells] for name, cells in sheet.rows)]
 
 
 def _is_number(text: str) -> bool:

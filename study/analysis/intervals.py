@@ -37,9 +37,12 @@ def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) 
     return Difference(fmean(differences), spread / math.sqrt(len(differences)), len(differences))
 
 
-def holm_intervals(differences: Sequence[Difference]) -> list[tuple[float, float]]:
-    """Each at the level that Holm's procedure tests it at, so it excludes zero exactly when Holm rejects."""
-    intervals, standing = {}, len(differences)
+def holm_intervals(differences: Sequence[Difference], untested: int = 0) -> list[tuple[float, float]]:
+    """Each at the level that Holm's procedure tests it at, so it excludes zero exactly when Holm rejects.
+
+    Claims that were planned but are `untested` keep their share of `ALPHA`, so that a crash narrows no other interval.
+    """
+    intervals, standing = {}, len(differences) + untested
     for index in sorted(range(len(differences)), key=lambda index: differences[index].p_value):
         intervals[index] = differences[index].interval(ALPHA / standing)
         standing -= differences[index].p_value < ALPHA / standing

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import bdtrc
+
+from study.analysis.chance import binomial_tail, is_above_chance
 
 LEVEL = 0.01
 GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long")
@@ -57,8 +58,11 @@ def masking_checks(
 
 def above_chance(accuracy: float, images: int, chance: float) -> Check:
     """A collapsed model is as accurate under attack as it is clean, so it can top a sweep."""
-    passed = _tail(round(accuracy * images), images, chance) < 0.05
-    return Check("chance", passed, f"clean accuracy is {accuracy:.3f} on {images:,} images, and chance is {chance:.3f}")
+    finding = f"clean accuracy is {accuracy:.3f} on {images:,} images, and the commonest class has {chance:.3f}"
+    if is_above_chance(accuracy, images, chance):
+        return Check("chance", True, finding)
+    no_better = round(accuracy * images) <= round(chance * images) < images
+    return Check("chance" if no_better else "too few images", False, finding)
 
 
 def _no_stronger(name: str, weak: tuple[str, Flags], strong: tuple[str, Flags], tolerance: float) -> Check:
@@ -66,7 +70,7 @@ def _no_stronger(name: str, weak: tuple[str, Flags], strong: tuple[str, Flags], 
     after_weak, after_strong = np.asarray(weak[1]), np.asarray(strong[1])
     only_weak, only_strong = int((after_strong & ~after_weak).sum()), int((after_weak & ~after_strong).sum())
     large = only_weak - only_strong > tolerance * len(after_weak)
-    failed = large and _tail(only_weak, only_weak + only_strong, 0.5) < LEVEL
+    failed = large and binomial_tail(only_weak, only_weak + only_strong, 0.5) < LEVEL
     return Check(
         name, not failed, f"{weak[0]} leaves {after_weak.mean():.3f} and {strong[0]} {after_strong.mean():.3f}"
     )
@@ -74,9 +78,4 @@ def _no_stronger(name: str, weak: tuple[str, Flags], strong: tuple[str, Flags], 
 
 def _rare(name: str, flags: Flags | np.ndarray, share: float, what: str) -> Check:
     count = int(np.sum(flags))
-    return Check(name, _tail(count, len(flags), share) >= LEVEL, f"{count:,} of {len(flags):,} images {what}")
-
-
-def _tail(count: int, n: int, probability: float) -> float:
-    """The binomial chance of `count` or more."""
-    return float(bdtrc(count - 1, n, probability)) if count else 1.0
+    return Check(name, binomial_tail(count, len(flags), share) >= LEVEL, f"{count:,} of {len(flags):,} images {what}")

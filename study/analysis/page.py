@@ -36,7 +36,8 @@ def render_page(
     for row in (row for row in table.rows if row["error"]):
         mishaps["diverged" if row["state"] == "diverged" else f"failed: {cause(row, about)}"].append(row)
     for arm in leaders:
-        if (found := pictures_of(arm.best_trial["checkpoint"])) and found not in pictures.values():
+        checkpoint = arm.best_trial["checkpoint"]
+        if checkpoint and (found := pictures_of(checkpoint)) and found not in pictures.values():
             pictures[arm.configuration] = found
 
     templates = Environment(loader=PackageLoader("study.analysis", "."), autoescape=True, undefined=StrictUndefined)

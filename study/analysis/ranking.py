@@ -8,6 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from study.analysis.phrases import count, sort_key
 from study.analysis.table import Row
 
 
@@ -34,6 +35,10 @@ class Standing:
         """Its value on this axis."""
         return self.rows[0]["alias" if key == "method" else key]
 
+    def place(self, axis: list[str]) -> list[Any]:
+        """A key that sorts arms along these axes."""
+        return [sort_key(self.at(key)) for key in axis]
+
     def varies(self, key: str) -> bool:
         """Whether the study chose its value of this parameter, and not a pin or a default."""
         return f" {key}=" in f" {self.configuration}"
@@ -47,13 +52,29 @@ class Standing:
         return self.mean(f"val/{self.objective}")
 
     @property
+    def at_chance(self) -> bool:
+        """Whether any seed is. A constant model is as accurate under attack as it is clean, so it would lift a mean."""
+        return any(row["at_chance"] for row in self.rows)
+
+    @property
     def eligible(self) -> bool:
         """Whether it may win."""
-        return bool(self.complete) and math.isfinite(self.score)
+        return bool(self.complete) and math.isfinite(self.score) and not self.at_chance
 
     @property
     def best_trial(self) -> Row:
-        return max(self.complete, key=lambda row: (row[f"val/{self.objective}"], -row["seed"]))
+        return max(self.complete, key=lambda row: (not row["at_chance"], row[f"val/{self.objective}"], -row["seed"]))
+
+    def seeds_in(self, state: str) -> int:
+        return sum(row["state"] == state for row in self.rows)
+
+    @property
+    def mishaps(self) -> str:
+        """Its seeds that gave no sound score, in words; empty if there are none."""
+        counts = {state: self.seeds_in(state) for state in ("diverged", "failed")}
+        counts["ended at chance"] = sum(row["at_chance"] for row in self.rows)
+        seeds = count(len(self.rows), "seed")
+        return " and ".join(f"{n} of {seeds} {what}" for what, n in counts.items() if n)
 
     def by_seed(self, score: str) -> dict[int, float]:
         """A seed that did not complete has accuracy 0, or an ELBO of -inf: dropping it would flatter the rest."""
@@ -79,7 +100,8 @@ def group(rows: Iterable[Row], objective: str) -> dict[str, Standing]:
 
 def standings(rows: Iterable[Row], objective: str) -> list[Standing]:
     """The search's configurations, best first, without the pruned ones. Clean accuracy breaks ties, then the name."""
-    ended = group((row for row in rows if row["stage"] == "search" and row["state"] != "unfinished"), objective)
+    searched = (row for row in rows if row["stage"] == "search" and row["counted"])
+    ended = group((row for row in searched if row["state"] != "unfinished"), objective)
     return sorted(
         (standing for standing in ended.values() if all(row["state"] != "pruned" for row in standing.rows)),
         key=lambda s: (not s.eligible, -round(s.score, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
@@ -95,11 +117,16 @@ def best_per_arm(ranked: list[Standing]) -> list[Standing]:
 
 def in_axis_order(ranked: list[Standing], axis: list[str]) -> list[Standing]:
     """Each arm's best configuration, with the baselines last."""
-    return sorted(best_per_arm(ranked), key=lambda arm: (arm.baseline, [] if arm.baseline else list(map(arm.at, axis))))
+    return sorted(best_per_arm(ranked), key=lambda arm: (arm.baseline, [] if arm.baseline else arm.place(axis)))
 
 
 def finalists(ranked: list[Standing], every_arm: bool = False) -> list[Standing]:
-    """The winner, the runner-up (or every other arm) and each baseline's best; empty when no axis arm may win."""
+    """The winner, the runner-up (or every other arm) and each baseline's best; empty when no axis arm may win.
+
+    Where every arm's accuracy is zero, none is ahead.
+    """
     arms = [standing for standing in best_per_arm(ranked) if standing.eligible]
     leaders = [standing for standing in arms if not standing.baseline][: None if every_arm else 2]
-    return leaders + [standing for standing in arms if standing.baseline] if leaders else []
+    if not leaders or (leaders[0].objective != "elbo" and leaders[0].score == 0):
+        return []
+    return leaders + [standing for standing in arms if standing.baseline]

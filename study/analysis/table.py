@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+from study.analysis.phrases import join_list, spell
 
 Row = dict[str, Any]
 
@@ -23,7 +25,21 @@ class Dimension:
 
     @property
     def numeric(self) -> bool:
-        return not isinstance(self.low, str | bool)
+        return self.low is not None and not isinstance(self.low, str | bool)
+
+    def as_setting(self) -> str:
+        """As `--set` takes it."""
+        if self.values:
+            return join_list(map(spell, self.values))
+        return f"{spell(self.low)}:{spell(self.high)}{':log' if self.log else ''}"
+
+
+class Extension(NamedTuple):
+    """A launch that asked for more than the answer rests on, and has not finished."""
+
+    ended_search_trials: int
+    search_trials: int
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,9 +97,19 @@ class About:
     definition: dict[str, str]
     commands: list[str]
     options: dict[str, Any]
-    """Of the last launch."""
+    """Of the launch that the answer is from."""
+    union: dict[str, Any] = field(default_factory=dict)
+    """What a new study must add to `options` to ask for all that this one's launches have."""
+    defaults: dict[str, int] = field(default_factory=dict)
+    """The scale's own `confirm_seeds` and `audit_size`."""
+    extension: Extension | None = None
+    damaged_lines: list[int] = field(default_factory=list)
+    """Of the log."""
     sweep_file: str | None
     versions: dict[str, str]
+
+    def class_sizes(self, split: str) -> list[int]:
+        return [sizes[("train", "val", "test").index(split)] for sizes in self.classes.values()]
 
 
 @dataclass(frozen=True)
@@ -92,6 +118,8 @@ class Table:
     rows: list[Row]
     points: Mapping[int, Sequence[tuple[int, int, dict[str, float]]]] = field(default_factory=dict)
     """By trial: the epoch, time and metrics of each point of its curves."""
+    uncounted: list[Row] = field(default_factory=list)
+    """Trials that were withdrawn, or belong to an unfinished extension. Only the Parquet file has them."""
 
     def curve(self, row: Row, metric: str) -> dict[int, float]:
         return {epoch: metrics[metric] for epoch, _, metrics in self.points.get(row["trial"], []) if metric in metrics}

@@ -1,26 +1,18 @@
 """The answer in a few sentences, under the rules of evidence in docs/evidence.md."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from study.analysis.chance import are_uneven
+from study.analysis.claims import Claim, Margin, claims_in_words, weigh
 from study.analysis.doubts import Doubt, doubts, mishaps
-from study.analysis.intervals import binomial_interval, holm_intervals, paired, sampling_error
+from study.analysis.intervals import binomial_interval
+from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.phrases import command, count
 from study.analysis.ranking import Standing, finalists, group, standings
+from study.analysis.suggestions import more_confirm_seeds, with_audit, with_confirm_stage
 from study.analysis.table import About, Audit, Row, Table
-
-
-@dataclass(frozen=True)
-class Margin:
-    """An arm minus a baseline on the test split, with its 95% interval."""
-
-    arm: str
-    baseline: str
-    mean: float
-    low: float
-    high: float
-    seeds: int
 
 
 @dataclass(frozen=True)
@@ -49,48 +41,61 @@ class Verdict:
 def judge(table: Table) -> Verdict:
     about = table.about
     ranked = standings(table.rows, about.objective)
-    if not (leaders := finalists(ranked)):
-        return Verdict(["No answer: no configuration on the axis has completed."], list(mishaps(table)))
-    winner = leaders[0]
-    scores = _scores(winner, "val")
-    where = f"{about.scale} scale, {about.data}"
-    on_validation = f"On validation, over {count(len(winner.rows), 'seed')}: {_in_words(winner, 'val', about)}."
+    leaders, where = finalists(ranked), f"{about.scale} scale, {about.data}"
 
     ended = sum(row["stage"] == "search" and row["state"] != "unfinished" for row in table.rows)
     if ended < about.search_trials:
-        early = Doubt(
-            f"No claim yet: {ended} of {about.search_trials} search trials have ended.", command(about.options)
-        )
-        findings = [f"Leader so far ({where}): {winner.configuration}.", on_validation]
-        return Verdict(findings, [early, *mishaps(table)], winner.best_trial, scores)
+        progress = f"No claim yet: {ended} of {about.search_trials} search trials have ended."
+        early = [Doubt(progress, command(about.options)), *mishaps(table)]
+        if not leaders:
+            return Verdict([f"No answer yet ({where}): no configuration on the axis has a score to lead with."], early)
+        findings = [f"Leader so far ({where}): {leaders[0].configuration}.", *_scores_in_words(leaders[0], about)]
+        return Verdict(findings, early, leaders[0].best_trial, _scores(leaders[0], "val"))
+    if not leaders:
+        finding, causes = why_no_answer(ranked, about)
+        return Verdict([finding], [*causes, *mishaps(table)])
 
-    findings, confirmed = [f"Best ({where}): {winner.configuration}."], _confirmed(table, winner)
+    winner, confirmed = leaders[0], _confirmed(table, leaders[0])
+    if confirmed and 2 * sum(row["at_chance"] for row in confirmed[0].rows) > len(confirmed[0].complete):
+        finding = f"No answer: {winner.configuration} led the search, but when trained again {confirmed[0].mishaps}."
+        return Verdict([f"{finding} {chance(about)}"], list(mishaps(table)))
+
+    findings, scores = [f"Best ({where}): {winner.configuration}."], _scores(winner, "val")
     best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
-    audit, margins = next((audit for audit in about.audits if audit.trial == best["trial"]), None), []
+    audit = next((audit for audit in about.audits if audit.trial == best["trial"]), None)
+    claims = weigh(confirmed, ranked, about)
     if confirmed:
         scores |= _scores(confirmed[0], "test") | ({"test/worst_case_accuracy": audit.worst_case} if audit else {})
-        fresh = count(len(confirmed[0].rows), "fresh seed")
-        findings.append(f"On the test split, over {fresh}: {_in_words(confirmed[0], 'test', about)}.")
-        margins = _margins(confirmed, about)
-        findings += [*_audited(audit), *_claims(confirmed, margins, about)]
-        unsure: Iterable[Doubt] = _weak_evidence(confirmed, margins, audit, about)
+        findings += [*_scores_in_words(confirmed[0], about), *_audited(audit), *claims_in_words(claims, about)]
+        unsure = list(_weak_evidence(best, claims, audit, about))
     else:
-        findings.append(on_validation)
+        findings += _scores_in_words(winner, about)
         sentence = "No claim: it is unconfirmed, and the best validation score of a search runs high."
-        unsure = [Doubt(sentence, command(about.options, no_confirm=False))]
+        unsure = [Doubt(sentence, with_confirm_stage(about))]
+    if best["checkpoint"] is None:
+        again = with_confirm_stage(about) if best["stage"] == "confirm" else command(about.options)
+        unsure.insert(0, Doubt("Its checkpoint is missing or damaged; launching again trains that trial anew.", again))
     all_doubts = [*unsure, *doubts(winner, confirmed, ranked, table), *mishaps(table)]
+    margins = [claim.margin for claim in claims if claim.margin]
     return Verdict(findings, all_doubts, best, scores, margins, confirmed, audit)
 
 
-def _weak_evidence(
-    confirmed: list[Standing], margins: list[Margin], audit: Audit | None, about: About
-) -> Iterator[Doubt]:
+def best_trials(table: Table) -> list[Row]:
+    """The best trial of each finalist, the winner's first: a confirm trial where it has one that is complete."""
+    leaders = finalists(standings(table.rows, table.about.objective))
+    confirmed = _confirmed(table, leaders[0]) if leaders else []
+    if confirmed and not confirmed[0].complete:
+        confirmed[0] = leaders[0]
+    return [standing.best_trial for standing in confirmed or leaders if standing.complete]
+
+
+def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: About) -> Iterator[Doubt]:
     if audit is None and about.objective != "elbo":
         sentence = "No stronger attack has audited it, so it is not called robust and not registered."
-        yield Doubt(sentence, command(about.options, audit_size=None, no_confirm=False))
-    if len(margins) < len(_pairs(confirmed, about)) or any(margin.low <= 0 <= margin.high for margin in margins):
-        more = command(about.options, confirm_seeds=max(3, 2 * about.confirm_seeds), no_confirm=False)
-        yield Doubt(f"With {count(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen.", more)
+        yield Doubt(sentence, with_audit(about) if best["stage"] == "confirm" else None)
+    if any(claim.needs_more_seeds for claim in claims):
+        sentence = f"With {count(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
+        yield Doubt(sentence, more_confirm_seeds(about))
 
 
 def _audited(audit: Audit | None) -> Iterator[str]:
@@ -105,7 +110,10 @@ def _audited(audit: Audit | None) -> Iterator[str]:
     failed = {check["name"]: check["finding"] for check in audit.checks if not check["passed"]}
     if "chance" in failed:
         yield f"It has collapsed to chance ({failed['chance']}), so it is not registered."
-    elif failed:
+        return
+    if too_few := failed.pop("too few images", None):
+        yield f"There are too few images to tell it from chance ({too_few}), so it is not registered."
+    if failed:
         yield (
             f"It fails {len(failed)} of the checks for gradient masking ({'; '.join(failed.values())}). "
             "Do not trust its PGD figures or their margins; it is not registered."
@@ -118,68 +126,43 @@ def _confirmed(table: Table, winner: Standing) -> list[Standing]:
     if not about.rounds or about.rounds[-1][0] != winner.configuration:
         return []
     ended = [row for row in table.rows if row["round"] == len(about.rounds) and row["state"] != "unfinished"]
-    if len(ended) < len(about.rounds[-1]) * about.confirm_seeds:
+    if not about.confirm_seeds or len(ended) < len(about.rounds[-1]) * about.confirm_seeds:
         return []
-    # A crash says nothing about a configuration, and as a baseline's zero it would flatter the winner.
-    groups = group((row for row in ended if row["state"] != "failed"), about.objective)
-    groups = {name: found for name, found in groups.items() if math.isfinite(found.mean(f"test/{about.objective}"))}
-    return [groups[name] for name in about.rounds[-1] if name in groups] if winner.configuration in groups else []
-
-
-def _pairs(confirmed: list[Standing], about: About) -> list[tuple[Standing, Standing]]:
-    """Each arm that makes a claim, with each baseline."""
-    claimants = [standing for standing in confirmed if not standing.baseline] if about.confirm_all else confirmed[:1]
-    return [(ours, theirs) for theirs in confirmed if theirs.baseline for ours in claimants]
-
-
-def _margins(confirmed: list[Standing], about: About) -> list[Margin]:
-    key, images = f"test/{about.objective}", int(about.definition["test_size"])
-    differences = {
-        (ours.arm, theirs.arm): difference
-        for ours, theirs in _pairs(confirmed, about)
-        if (difference := paired(ours.by_seed(key), theirs.by_seed(key), images))
-    }
-    most = math.inf if about.objective == "elbo" else 1.0  # that two accuracies can differ by
-    intervals = [(max(low, -most), min(high, most)) for low, high in holm_intervals(list(differences.values()))]
-    return [Margin(*arms, d.mean, *ends, d.n) for (arms, d), ends in zip(differences.items(), intervals, strict=True)]
-
-
-def _claims(confirmed: list[Standing], margins: list[Margin], about: About) -> Iterator[str]:
-    images, by_elbo = int(about.definition["test_size"]), about.objective == "elbo"
-    scale, unit = (1, "nats") if by_elbo else (100, "points")
-    what = unit if by_elbo else f"{unit} of {about.objective.replace('_', ' ')}"
-    level = "95% interval" if len(margins) == 1 else "Holm-corrected 95% interval"
-    by_arms, errors = {(margin.arm, margin.baseline): margin for margin in margins}, []
-    for ours, theirs in _pairs(confirmed, about):
-        subject = f"{ours.arm} ({_briefly(ours)}) against" if about.confirm_all else "Against"
-        subject += f" {theirs.arm} ({_briefly(theirs)})"
-        if not (margin := by_arms.get((ours.arm, theirs.arm))):
-            yield f"{subject}: no interval and no claim with under two paired seeds."
-            continue
-        if by_elbo:
-            errors.append(1.96 * math.hypot(ours.mean("test/elbo_error"), theirs.mean("test/elbo_error")))
-        else:
-            errors.append(sampling_error([arm.mean(f"test/{about.objective}") for arm in (ours, theirs)], images))
-        finding = "better" if margin.low > 0 else "worse" if margin.high < 0 else "no effect found"
-        mean, low, high = (f"{scale * value:+.1f}" for value in (margin.mean, margin.low, margin.high))
-        yield f"{subject}: {finding}, {mean} {what} ({level} {low} to {high})."
-    if errors:
-        yield f"Intervals cover seeds; having {images:,} test images adds up to ±{scale * max(errors):.1f} {unit}."
+    groups = group(ended, about.objective)
+    return [groups[name] for name in about.rounds[-1]]
 
 
 def _scores(standing: Standing, split: str) -> dict[str, float]:
+    """Empty where a lost seed leaves no mean, as under the ELBO."""
     names = ("elbo", "collapse_percent") if standing.objective == "elbo" else ("clean_accuracy", "robust_accuracy")
-    return {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in names}
+    scores = {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in names}
+    return scores if all(map(math.isfinite, scores.values())) else {}
 
 
-def _in_words(standing: Standing, split: str, about: About) -> str:
-    first, second = _scores(standing, split).values()
+def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
+    """A search's standing is given on validation, and a confirm round's on the test split."""
+    if standing.rows[0]["stage"] == "search":
+        split, opening = "val", f"On validation, over {count(len(standing.rows), 'seed')}"
+    else:
+        split, opening = "test", f"On the test split, over {count(len(standing.rows), 'fresh seed')}"
+    scores = _scores(standing, split)
+    if not (scores and standing.complete):
+        yield f"{opening}: no score, because {standing.mishaps}."
+        return
+    first, second = scores.values()
     if about.objective == "elbo":
-        return f"ELBO {first:.1f} nats ({about.definition['preprocessing']} pixels), {second:.0f}% of latents collapsed"
+        pixels = about.definition["preprocessing"]
+        yield f"{opening}: ELBO {first:.1f} nats ({pixels} pixels), {second:.0f}% of latents collapsed."
+        return
     attack = f"PGD, eps {about.definition['eps']}, {about.definition['attack_steps']} steps"
-    return f"clean accuracy {first:.3f}, robust accuracy {second:.3f} ({attack})"
-
-
-def _briefly(standing: Standing) -> str:
-    first, second = _scores(standing, "test").values()
-    return f"ELBO {first:.1f}" if standing.objective == "elbo" else f"clean {first:.3f}, robust {second:.3f}"
+    lost = f"; {standing.mishaps}" if standing.mishaps else ""
+    if standing.complete != standing.rows:
+        lost += ", and a lost seed counts as 0"
+    yield f"{opening}: clean accuracy {first:.3f}, robust accuracy {second:.3f} ({attack}){lost}."
+    if are_uneven(sizes := about.class_sizes(split)):
+        sentence = f"The classes are uneven: always naming the commonest scores {max(sizes) / sum(sizes):.3f}"
+        keys = [f"{split}/balanced_accuracy", f"{split}/balanced_robust_accuracy"]
+        if all(key in row for key in keys for row in standing.complete):
+            clean, robust = map(standing.mean, keys)
+            sentence += f". Its balanced accuracy, the mean over classes, is {clean:.3f} clean and {robust:.3f} robust"
+        yield f"{sentence}."

@@ -63,6 +63,7 @@ def test_a_masked_model_that_tops_a_sweep_is_flagged_and_not_registered(tmp_path
     assert study.answer["best"]["params"]["trick"] == "rounds"
     assert study.answer["audit"]["worst_case"] < study.answer["audit"]["accuracies"]["pgd"] - 0.3
     assert "checks for gradient masking" in study.verdict
+    assert all("checks for gradient masking" in (study.folder / f"table.{kind}").read_text() for kind in ("csv", "tex"))
     assert study.answer["model"] is None
     assert study.client.search_registered_models() == []
     assert not list(study.folder.glob("models/*"))
@@ -71,10 +72,10 @@ def test_a_masked_model_that_tops_a_sweep_is_flagged_and_not_registered(tmp_path
 
 @pytest.mark.slow
 def test_a_collapsed_model_is_called_so(tmp_path):
-    study = launch(SWEEPS / "masked.py", "--set", "trick=collapses", "--audit-size", 5, cwd=tmp_path)
-    assert "collapsed to chance" in study.verdict
+    study = launch(SWEEPS / "masked.py", "--set", "trick=collapses", cwd=tmp_path, status=1)
+    assert "No answer: every configuration on the axis is at chance" in study.verdict
     assert study.client.search_registered_models() == []
-    evaluated = run("evaluate", "masked", "--attack", "fgsm", cwd=tmp_path)
+    evaluated = run("evaluate", study.rows[0]["checkpoint"], "--attack", "fgsm", cwd=tmp_path)
     assert "fgsm              L∞ 0.2        0.100" in evaluated.stdout, "it finds the user's file itself"
 
 

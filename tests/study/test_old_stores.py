@@ -24,7 +24,8 @@ def expected(request, tmp_path):
 def test_it_opens_whole(expected, tmp_path):
     for name, facts in expected.items():
         opened = study.open_study(name, tmp_path / "results")
-        assert (opened.verdict.best["trial"], opened.verdict.scores) == (facts["best"], facts["scores"])
+        assert opened.table["val/clean_accuracy"][0] == facts["scores"]["val/clean_accuracy"]
+        assert "every arm on the axis has a robust accuracy of 0" in str(opened.verdict)
         assert list(opened.table.state) == ["complete"] * len(facts["logits"]) + ["unfinished"]
         logits = [
             trainables.load(file)(torch.linspace(0, 1, 784).view(1, 1, 28, 28)) for file in opened.table.checkpoint[:-1]
@@ -36,7 +37,7 @@ def test_it_opens_whole(expected, tmp_path):
 def test_it_resumes_and_extends(expected, tmp_path):
     for name, facts in expected.items():
         before = Ledger(tmp_path / "results" / name).records
-        extended = launch(*facts["arguments"], "--seeds", 3, "--audit-size", 0, cwd=tmp_path)
+        extended = launch(*facts["arguments"], "--seeds", 3, "--audit-size", 0, cwd=tmp_path, status=1)
         assert [record.state for record in extended.ledger.records] == ["complete"] * (len(before) + 1)
         assert extended.ledger.records[: len(before) - 1] == before[:-1]
         extended.assert_mlflow_agrees()

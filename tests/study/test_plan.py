@@ -1,13 +1,15 @@
 """From typed settings to a plan."""
 
-from dataclasses import replace
+import re
+from dataclasses import fields, make_dataclass, replace
+from typing import Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from search_spaces import Arm
+from search_spaces import Arm, Scale
 from search_spaces.catalogue import BUILT_IN, find_sweep, questions
 from search_spaces.sweep_rho import sweep_rho
 from study import settings
@@ -178,3 +180,51 @@ def test_a_key_that_changes_no_trial_is_named(sweep, typed, idle, tmp_path):
 def test_the_last_value_of_a_large_grid_decides_the_gpu_share_too():
     assert plan("rho=" + ",".join(str(n / 100) for n in range(70))).gpu_share == 0.25
     assert plan("network=mlp,resnet", "sigma2=" + ",".join(map(str, range(1, 71)))).gpu_share == 1
+
+
+@pytest.mark.parametrize("several", [[0.1, 0.6], "0.1,0.6", FloatDistribution(0.1, 0.6)], ids=str)
+def test_an_arm_takes_one_value_for_each_key(several):
+    with pytest.raises(BadInput, match="several values for sigma2"):
+        plan(sweep=replace(sweep_rho, baselines=[Arm(VAE, {"sigma2": several})]))
+    with pytest.raises(BadInput, match="several values for sigma2"):
+        plan(sweep=replace(sweep_rho, scales={"quick": Scale(arms={"vae": {"sigma2": several}})}))
+
+
+def test_a_list_that_could_be_one_value_is_named_and_a_repeated_key_is_always_a_list():
+    assert plan("encoder=32,64").notes["lists"] == "encoder=32,64 is a list of 2 values; for one, write 32x64"
+    assert listed_values(plan("encoder=64", "encoder=32").nuisance["encoder"]) == ("32", "64")
+    assert listed_values(plan("kl_warmup=0", "kl_warmup=5").nuisance["kl_warmup"]) == (0, 5)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text", "expected"),
+    [
+        (float | None, "0.1", 0.1),
+        ("Optional[int]", "None", None),
+        ("None | bool", "yes", True),
+        (int | float, "2.5", 2.5),
+        (Literal["a", "b"], "b", "b"),
+        (tuple[int, int], "1", BadInput),
+        (float, "none", BadInput),
+    ],
+    ids=str,
+)
+def test_a_users_parameter_gets_values_of_its_type(annotation, text, expected):
+    (parameter,) = fields(make_dataclass("Config", [("mine", annotation, "a" if text == "b" else 1)]))
+    if expected is BadInput:
+        with pytest.raises(BadInput, match="mine"):
+            settings.value(parameter, text)
+    else:
+        assert repr(settings.value(parameter, text)) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    "typed", ["eps=8", "lr=1e-2:1e-4:log", "rho=0.9:0:log", "kl_warmup=0,5", "encoder=64,32", "encoder=64:32", "rho=2"]
+)
+def test_what_a_refusal_suggests_is_accepted(typed):
+    key = typed.partition("=")[0]
+    with pytest.raises(BadInput) as refusal:
+        plan(typed)
+    advice = re.split("; |: ", str(refusal.value))[-1]
+    suggested = re.findall(rf"(?:{key}=|mean |value is )([\w./:,-]*\w)", advice)
+    assert suggested and all(plan(f"{key}={text}") for text in suggested)

@@ -1,6 +1,8 @@
 """Bad input gets one line and exit status 2, before Ray starts and before anything is written."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -26,6 +28,8 @@ def refusal(command, *args, cwd):
         ("sweep_rho --store /dev/null/results", "cannot write to the store /dev/null/results"),
         ("sweep_rho --store /dev/null/results --dry-run", "cannot write to the store /dev/null/results"),
         ("sweep_rho --name ../out", "the nearest valid choice is --name out"),
+        ("sweep_rho --data digits --data mnist", "--data takes one value"),
+        ("sweep_rho --set encoder=256,256", "write encoder=256x256"),
         ("sweep_rho --seeds 0", "--seeds"),
         ("sweep_rho --sedes 2", "--seeds"),
         ("sweep_rho --no-confirm --confirm-seeds 2", "contradict"),
@@ -48,9 +52,39 @@ def test_a_second_driver_is_refused(smoke):
         assert "is running" in refusal("launch", *SMOKE, cwd=smoke.folder.parents[1])
 
 
-def test_an_error_in_a_sweep_file_shows_its_line(tmp_path):
-    (tmp_path / "mine.py").write_text("x = 1\ny = z\n")
-    assert "mine.py, line 2: NameError" in refusal("launch", "mine.py", cwd=tmp_path)
+NOISY = """
+import torch
+from search_spaces import Sweep
+from trainables.methods import VAE
+
+class Noisy(VAE):
+    def encode(self, x):
+        return super().encode(x) + torch.randn(len(x), 1) * (self.config.latent > 8)
+
+sweep = Sweep(question="?", method=Noisy, axis={"latent": [8, 16]})
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("x = 1\ny = z\n", "mine.py, line 2: NameError"),
+        ("import sys\nsys.exit()\n", "mine.py, line 2: SystemExit"),
+        (NOISY, "Noisy.encode gives other features each time"),
+    ],
+    ids=["error", "exit", "random encoder"],
+)
+def test_a_sweep_file(tmp_path, source, expected):
+    (tmp_path / "mine.py").write_text(source)
+    assert expected in refusal("launch", "mine.py", cwd=tmp_path)
+
+
+def test_a_dry_run_of_a_model_that_memory_cannot_hold(tmp_path):
+    command = ["sweep_rho", "--set", "latent=16384", "--set", "encoder=16384x16384", "--dry-run"]
+    limited = ["prlimit", f"--as={6 * 2**30}", sys.executable, "-m", "study.launch", *command]
+    refused = subprocess.run(limited, cwd=tmp_path, capture_output=True, text=True)
+    assert refused.returncode == 2
+    assert re.fullmatch(r"error: .* needs 13.\d GB of memory .* lower one of latent=16384 .*\n", refused.stderr)
 
 
 @pytest.mark.parametrize("command", ["report", "ui"])

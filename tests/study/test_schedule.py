@@ -5,52 +5,21 @@ from dataclasses import replace
 
 import optuna
 import pytest
-from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from search_spaces.catalogue import find_sweep
 from search_spaces.sweep_rho import sweep_rho
-from study.analysis.verdict import judge
 from study.ledger import Ledger
 from study.planning import make_plan
 from study.results import results_table
 from study.runner import record_launch
 from study.schedule import Schedule
+from tests.study.made_up import Launcher, peak_at_09
 from trainables.errors import BadInput
-from trainables.messages import Point, Update
-
-
-def peak_at_09(slot):
-    return 0.8 - abs(slot.configuration.params.get("rho", 0.2) - 0.9) + 0.01 * (slot.seed % 3)
 
 
 @pytest.fixture
 def go(tmp_path):
-    """Launch, and return the slots that ran."""
-
-    def go(*typed, stop_after=None, score=peak_at_09, sweep=("s", sweep_rho), **flags):
-        plan, ledger, ran = make_plan(*sweep, scale="smoke", typed=typed, **flags), Ledger(tmp_path / "s"), []
-        with ledger.writing(plan.definition):
-            schedule = Schedule(plan, ledger)
-            predicted = schedule.left
-            record_launch(schedule, "no hardware")
-            schedule.sampler.rebuild(schedule.seeds)
-            while len(ran) != stop_after and schedule.ready():
-                record = schedule.take()
-                keys = [f"{split}/{kind}_accuracy" for split in ("val", "test") for kind in ("clean", "robust")]
-                point = Point(1, 0, dict.fromkeys(keys, score(record.slot)))
-                ledger.update(Update(trial=record.trial, state="complete", points=[point]))
-                schedule.release(record)
-                ran.append(record.slot)
-        assert len(ran) <= predicted
-        return ran
-
-    go.verdict = lambda: " ".join(judge(results_table(Ledger(tmp_path / "s"))).sentences)
-    go.optuna = lambda name: (
-        optuna.load_study(
-            study_name=name, storage=JournalStorage(JournalFileBackend(str(tmp_path / "s" / "optuna.journal")))
-        ).trials
-    )
-    return go
+    return Launcher(tmp_path)
 
 
 def test_every_arm_gets_the_same_nuisance_points_and_seeds(go):
@@ -74,10 +43,71 @@ def test_launches_make_the_union_and_a_smaller_one_runs_nothing(go):
     assert go("rho=0.5", confirm_seeds=0) == []
 
 
-def test_what_an_interrupted_launch_asked_for_is_not_forgotten(go):
-    go("rho=0.1,0.2", stop_after=1)
-    assert "1 of 3 search trials" in go.verdict()
-    assert [slot.configuration.arm for slot in go("rho=0.3", confirm_seeds=0)] == ["rho=0.2", "vae", "rho=0.3"]
+def test_an_interrupted_launch_leaves_the_arms_that_it_finished_and_binds_no_later_one(go):
+    go("rho=0.1,0.2", seeds=2, stop_after=3)
+    assert "3 of 6 search trials" in go.verdict()
+    assert [slot.configuration.arm for slot in go("rho=0.3", confirm_seeds=0)] == ["vae", "rho=0.3"]
+    assert {row["arm"] for row in results_table(Ledger(go.folder)).rows} == {"rho=0.1", "rho=0.3", "vae"}
+    assert go("rho=0.2", confirm_seeds=0) == [], "its one seed has been kept"
+
+
+@pytest.mark.parametrize(
+    ("typed", "typo"),
+    [([], {"seeds": 400}), ([], {"trials": 12}), ([], {"confirm_seeds": 300}), (["rho=0.89:0.91"], {"trials": 12})],
+    ids=str,
+)
+def test_a_typo_takes_away_no_answer_and_is_withdrawn_by_the_next_launch(go, typed, typo):
+    go()
+    before = go.judged()
+    go(*typed, stop_after=7, score=lambda slot: 0.99, **typo)
+    meanwhile = go.judged()
+    assert (meanwhile.findings, meanwhile.margins) == (before.findings, before.margins)
+    assert "this is the answer from before it" in meanwhile.doubts[-2].sentence
+    assert go() == []
+    assert go.judged().sentences == before.sentences
+    assert len(results_table(Ledger(go.folder)).uncounted) == 7
+    assert len(go(*typed, stop_after=1, **typo)) == 1
+    assert len(Ledger(go.folder).records) == 12 + 8, "asking again goes on from the trials that had run"
+
+
+def test_the_limit_holds_for_the_union_of_launches(go, monkeypatch):
+    monkeypatch.setattr("study.plan.MAX_TRIALS", 20)
+    go("rho=0.1,0.2,0.3,0.4", seeds=2, confirm_seeds=0)
+    with pytest.raises(BadInput, match="over 20 trials"):
+        go("rho=0.5", trials=3)
+    assert len(Ledger(go.folder).launches) == 1
+
+
+def test_a_baseline_whose_best_had_crashed_is_confirmed_once_it_is_repaired(go):
+    def score(slot):
+        return peak_at_09(slot) + slot.configuration.params["lr"]
+
+    go(trials=2, score=lambda slot: None if slot.configuration.name == "vae lr=0.00565685" else score(slot))
+    assert "vae was not fully tuned" in go.verdict()
+    go(trials=2, score=score)
+    assert go.judged().confirmed[-1].configuration == "vae lr=0.00565685"
+    assert go.judged().margins
+
+
+def test_whichever_line_of_the_log_is_damaged_launching_again_restores_the_answer(go):
+    plan = make_plan("s", sweep_rho, scale="smoke", confirm_seeds=2)
+    go.run(plan, go.folder, peak_at_09)
+    lines, before = (go.folder / "log.jsonl").read_bytes().splitlines(keepends=True), go.judged()
+    for number in range(1, len(lines)):
+        damaged = b"".join([*lines[:number], lines[number][:20], b"\0\n", *lines[number + 1 :]])
+        (go.folder / "log.jsonl").write_bytes(damaged)
+        assert Ledger(go.folder).damaged_lines == [number + 1]
+        assert len(go.run(plan, go.folder, peak_at_09)) <= 1, lines[number]
+        assert go.judged().findings == before.findings
+        assert (go.folder / "log.jsonl").read_bytes().startswith(damaged)
+
+
+@pytest.mark.parametrize("typed", ["tau=0.05,0.1", "tau=0.05:0.1", "alpha_schedule=cosine,step"])
+def test_a_nuisance_that_some_arms_pin_elsewhere_is_searched_in_the_others(go, typed):
+    flags = {"sweep": find_sweep("compare_contrastive"), "trials": 2, "confirm_seeds": 0}
+    ran = go(typed, "method=advcl,advcl_ip_hn", "lr=0.01", "baselines=none", **flags)
+    assert Counter(slot.configuration.alias for slot in ran) == {"advcl": 1, "advcl_ip_hn": 2}
+    assert len(go.optuna("compare_contrastive-smoke")) == 3
 
 
 def test_optuna_has_one_mean_per_configuration_even_after_more_seeds(go):

@@ -15,9 +15,11 @@ from tests.study.commands import launch, run
 from trainables.data.preprocessing import Logit
 from trainables.errors import BadInput
 
+TESTED_APART = {"sweep_rho", "sweep_rho_sigma2", "sweep_sigma2", "compare_vaes", "sweep_alpha"}
+
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"sweep_rho", "sweep_sigma2", "compare_vaes", "sweep_alpha"}))
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - TESTED_APART))
 def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
     study = launch(name, "--scale", "smoke", "--confirm-seeds", 2, "--audit-size", 0, cwd=tmp_path)
     assert {row["state"] for row in study.rows} == {"complete"}
@@ -73,15 +75,16 @@ def test_a_comparison_and_post_training_of_its_vae(tmp_path):
 
 
 def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path):
-    def plan(*typed, sweep="compare_vaes", **flags):
-        return make_plan(*find_sweep(sweep), typed=[f"init={smoke.rows[2]['checkpoint']}", *typed], **flags)
+    def plan(*typed, sweep="compare_vaes", init=smoke.rows[2]["checkpoint"], **flags):
+        return make_plan(*find_sweep(sweep), typed=[f"init={init}", *typed], **flags)
 
     assert (plan().fixed["encoder"], plan("latent=16").fixed["latent"]) == ("64", 16)
     assert smoke.folder.name not in str(plan().definition)
     for typed, flags, message in [
         (["latent=8"], {}, "latent=8 contradicts init, which has latent=16"),
         ([], {"data": "color-digits"}, "is for images of shape"),
-        ([f"init={tmp_path}/absent"], {}, "cannot read the checkpoint"),
+        ([], {"init": tmp_path / "absent"}, "cannot read the checkpoint"),
+        (["init=another"], {}, "init names one file"),
         ([], {"sweep": "sweep_rho"}, "unknown key 'init'"),
     ]:
         with pytest.raises(BadInput, match=message):

@@ -1,7 +1,7 @@
 """Clean accuracy, robust accuracy and the method's own metrics."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -13,10 +13,13 @@ from trainables.attacks.linf import cross_entropy
 from trainables.attacks.pgd import pgd, random_start
 from trainables.config import Config
 from trainables.data.splits import CHUNK, Data, Split
+from trainables.errors import BadInput
 from trainables.evaluation.probe import Classifier, fit_probe
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 from trainables.randomness import stream
+
+BALANCED = {"clean_accuracy": "balanced_accuracy", "robust_accuracy": "balanced_robust_accuracy"}
 
 
 def encode_all(method: Method, split: Split) -> Tensor:
@@ -28,8 +31,21 @@ def encode_all(method: Method, split: Split) -> Tensor:
     return features
 
 
+def require_repeatable(method: Method, split: Split) -> None:
+    """Raise `BadInput` if `encode` gives two answers. No attack here averages over noise, so it would seem robust."""
+    with evaluating(method), torch.no_grad():
+        first, second = (method.encode(split.floats(slice(8))) for _ in range(2))
+    if (first - second).abs().max() > 1e-5 * first.abs().max():
+        raise BadInput(
+            f"{type(method).__name__}.encode gives other features each time it is called, and no attack here "
+            "averages over such noise; make encode deterministic, for example by returning the mean"
+        )
+
+
 def fit_classifiers(method: Method, data: Data) -> dict[str, Classifier]:
     """A probe for each task, fitted on clean training images unless the method has trained its own."""
+    if not method.is_built_in():
+        require_repeatable(method, data.train)
     features, classifiers = encode_all(method, data.train), {}
     for position, (task, classes) in enumerate(data.classes.items()):
         trained = None if position else method.trained_probe()
@@ -67,7 +83,7 @@ def score_alone(method: Method, data: Data, splits: Sequence[str], seed: int, at
     scores: dict[str, float] = {}
     for split in splits:
         held_out = getattr(data, split)
-        counts: dict[str, float] = defaultdict(int)
+        flags: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
         for first in range(0, len(held_out), CHUNK):
             rows = slice(first, first + CHUNK)
             x = held_out.floats(rows)
@@ -76,8 +92,8 @@ def score_alone(method: Method, data: Data, splits: Sequence[str], seed: int, at
                 for name, right in accuracies(
                     classifier, x, labels, method.config if attack else None, generator
                 ).items():
-                    counts[metric_key(data, split, task, name)] += right.sum().item()
-        scores |= {key: count / len(held_out) for key, count in counts.items()}
+                    flags[task, name].append(right)
+        scores |= {key: share.item() for key, share in shares(data, split, flags).items()}
     return Scored(classifiers, scores)
 
 
@@ -96,6 +112,22 @@ def objective_score(method: Method, objective: str, seed: int) -> float:
 
 def attack_stream(device: torch.device, seed: int, split: str, first: int) -> Generator:
     return stream(device, seed, "attack", split, first)
+
+
+def shares(data: Data, split: str, flags: Mapping[tuple[str, str], list[Tensor]]) -> dict[str, Tensor]:
+    """Accuracies by their metric's key, from each task's flags `[..., n]` for consecutive chunks of the split.
+
+    The first task also gets them balanced, as the mean over the split's classes of each one's accuracy.
+    """
+    found = {}
+    for (task, name), chunks in flags.items():
+        right = torch.cat(chunks, -1).double()
+        found[metric_key(data, split, task, name)] = right.sum(-1) / right.shape[-1]
+        if task == next(iter(data.classes)):
+            labels = getattr(data, split).first_labels
+            sizes = labels.bincount()
+            found[f"{split}/{BALANCED[name]}"] = (right / sizes[labels]).sum(-1).div(sizes.count_nonzero()).clamp(max=1)
+    return found
 
 
 def metric_key(data: Data, split: str, task: str, name: str) -> str:

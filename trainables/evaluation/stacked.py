@@ -11,7 +11,7 @@ from trainables.attacks.linf import cross_entropy
 from trainables.attacks.pgd import pgd, random_start
 from trainables.data.splits import CHUNK
 from trainables.evaluation.probe import Classifier, Encoder, fit_probe
-from trainables.evaluation.scores import Scored, attack_stream, metric_key
+from trainables.evaluation.scores import Scored, attack_stream, shares
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 
@@ -49,8 +49,9 @@ def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str
             right["robust_accuracy"] = right["clean_accuracy"] & (logits(adversarial).argmax(1) == labels)
         return right
 
-    shares: dict[str, list[Tensor]] = defaultdict(list)
+    accuracies: dict[str, list[float]] = {}
     for split in splits:
+        flags: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
         held_out = getattr(data, split)
         for first in range(0, len(held_out), CHUNK):
             x = held_out.floats(slice(first, first + CHUNK))
@@ -59,8 +60,8 @@ def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str
                 for name, right in rightly_classified(
                     for_all(x), task, for_all(labels[first : first + CHUNK]), start
                 ).items():
-                    shares[metric_key(data, split, task, name)].append(right)
-    accuracies = {key: torch.cat(flags, 1).double().mean(1).tolist() for key, flags in shares.items()}
+                    flags[task, name].append(right)
+        accuracies |= {key: values.tolist() for key, values in shares(data, split, flags).items()}
     return [
         Scored(
             {task: Classifier(method, weight[n].clone(), bias[n].clone()) for task, (weight, bias) in probes.items()},

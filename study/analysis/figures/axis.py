@@ -19,7 +19,7 @@ from study.analysis.figures.canvas import (
     out_of_sight,
     symbol,
 )
-from study.analysis.phrases import spell
+from study.analysis.phrases import in_order, spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
@@ -30,7 +30,7 @@ MOST_TICKS, MOST_LINES, MOST_NUMBERED_CELLS = 14, 8, 64
 
 def plots(arms: list[Standing], about: About) -> Iterator[Plot]:
     second = {"elbo": COLLAPSE, "robust_accuracy": "val/clean_accuracy", "clean_accuracy": "val/robust_accuracy"}
-    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: list(map(arm.at, about.axis)))
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.place(about.axis))
     baselines = [arm for arm in arms if arm.baseline]
     varied = [key for key in about.axis if len({arm.at(key) for arm in on_axis}) > 1] or about.axis[:1]
     # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
@@ -49,7 +49,7 @@ def _against(
     lines = defaultdict(list)
     for arm in (arm for arm in arms if arm.values(metric)):
         lines[" ".join(f"{symbol(other)}={spell(arm.at(other))}" for other in further) or "mean of seeds"].append(arm)
-    joined = not about.sampled and is_number(arms[0].at(key)) and len(lines) <= MOST_LINES
+    joined = not about.sampled and about.space[key].numeric and len(lines) <= MOST_LINES
     if len(lines) > MOST_LINES:
         lines = defaultdict(list, {"mean of seeds": [arm for line in lines.values() for arm in line]})
     for number, (label, line) in enumerate(lines.items()):
@@ -95,7 +95,7 @@ def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
 
 def _places(axes: Axes, side: str, key: str, arms: list[Standing], about: About) -> dict[Any, Any]:
     """Sampled numbers lie where they fall. A grid's values are spaced evenly, which suits 0.9, 0.99, 0.999."""
-    values = sorted({arm.at(key) for arm in arms})
+    values = in_order({arm.at(key) for arm in arms})
     if about.sampled and is_number(values[0]):
         if about.space[key].log:
             log_scale(axes, side, about.space[key].low, about.space[key].high)

@@ -107,4 +107,4 @@ def symbol(key: str) -> str:
 
 
 def is_number(value: object) -> bool:
-    return not isinstance(value, str | bool)
+    return value is not None and not isinstance(value, str | bool)

@@ -40,7 +40,7 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
     clean, robust = "val/clean_accuracy", "val/robust_accuracy"
     axes, arms = new_axes(about, xlabel=METRICS[clean], ylabel=METRICS[robust]), [arm for arm in arms if arm.eligible]
     at, far = {arm.arm: (arm.mean(clean), arm.mean(robust)) for arm in arms}, out_of_sight(arms, robust)
-    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: list(map(arm.at, about.axis)))
+    on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.place(about.axis))
     joined = len(about.axis) == 1 and not about.sampled and is_number(on_axis[0].at(about.axis[0]))
     xs, ys = zip(*(at[arm.arm] for arm in on_axis), strict=True)
     name = ", ".join(map(symbol, about.axis))

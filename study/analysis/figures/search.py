@@ -10,7 +10,6 @@ from study.analysis.figures.canvas import (
     MOST_VECTOR_POINTS,
     Plot,
     finish,
-    is_number,
     log_scale,
     new_axes,
     out_of_sight,
@@ -46,11 +45,11 @@ def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
     axes = new_axes(about, xlabel=symbol(key), ylabel=name)
     far = out_of_sight(standings, f"val/{about.objective}")
     standings = sorted(
-        (standing for standing in standings if standing.arm not in far), key=lambda standing: standing.at(key)
+        (standing for standing in standings if standing.arm not in far), key=lambda standing: standing.place([key])
     )
 
     def places(group: list[Standing]) -> list:
-        return [value if is_number(value) else spell(value) for value in (standing.at(key) for standing in group)]
+        return [standing.at(key) if about.space[key].numeric else spell(standing.at(key)) for standing in group]
 
     for label, mark, baseline in (("on the axis", "o", False), ("baselines", "s", True)):
         if group := [standing for standing in standings if standing.eligible and standing.baseline == baseline]:

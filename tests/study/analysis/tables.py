@@ -7,18 +7,31 @@ from study.analysis.table import About, Dimension, Table
 DEFINITION = {"eps": "0.1", "attack_steps": "20", "preprocessing": "logit"}
 DEFINITION |= {"train_size": "4000", "val_size": "500", "test_size": "500"}
 
+CLASSES = {str(digit): [400, 50, 50] for digit in range(10)}
+
 
 def rows(arm, scores, round=0):
-    """A score is an accuracy, or the state of a seed that has none."""
+    """A score is a robust accuracy, `"chance"` for a constant model, or the state of a seed that has none."""
     for seed, score in enumerate(scores):
-        complete, baseline = not isinstance(score, str), not arm.startswith("rho=")
+        state = score if score in ("diverged", "failed", "unfinished") else "complete"
+        baseline, stage = not arm.startswith("rho="), "confirm" if round else "search"
         yield {
-            **{"trial": seed, "stage": "confirm" if round else "search", "round": round, "seed": seed},
+            **{"trial": seed, "stage": stage, "round": round, "seed": seed, "counted": True},
             **{"arm": arm, "configuration": arm, "baseline": baseline, "rho": None if baseline else float(arm[4:])},
-            **{"state": "complete" if complete else score, "error": None if complete else "cause"},
+            **{"state": state, "error": None if state == "complete" else "cause", "at_chance": score == "chance"},
             **{"precision": "bf16", "code_version": "a", "checkpoint": "somewhere", "alias": "avae", "epochs": 8},
-            **{f"{split}/{kind}_accuracy": score for split in ("val", "test") for kind in ("clean", "robust")},
+            **(accuracies(score, stage) if state == "complete" else {}),
         }
+
+
+def accuracies(score, stage):
+    """The score is on the split that its stage is judged on. The others differ, so that reading a wrong one shows."""
+    if score == "chance":
+        return {f"{split}/{kind}_accuracy": 0.1 for split in ("val", "test") for kind in ("clean", "robust")}
+    if stage == "search":
+        return {"val/robust_accuracy": score, "val/clean_accuracy": 0.95}
+    on_validation = {"val/robust_accuracy": score / 2, "val/clean_accuracy": 0.96}
+    return on_validation | {"test/robust_accuracy": score, "test/clean_accuracy": 0.97}
 
 
 def table(search, confirm=None, **changes):
@@ -40,7 +53,7 @@ def table(search, confirm=None, **changes):
         eigenvalues=[],
         rounds=[list(confirm)] if confirm else [],
         audits=[],
-        classes={},
+        classes=CLASSES,
         definition=DEFINITION,
         commands=[],
         options={"sweep": "my sweep.py", "settings": {"lr": "0.1"}},

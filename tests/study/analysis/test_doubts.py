@@ -43,7 +43,7 @@ def test_the_end_of_a_range_is_measured_on_its_own_scale(best, wider):
 def test_a_wider_nuisance_needs_a_study_of_its_own():
     made = table({"rho=1": [0.9]}, space={"lr": Dimension(values=[0.01, 0.1], low=0.01, high=0.1)})
     made.rows[0].update(lr=0.1, configuration="rho=1 lr=0.1")
-    assert remedy(made, "lr=0.1 is at the high end") == " --set lr=0.01,0.1,1 --name s-wider"
+    assert remedy(made, "lr=0.1 is at the high end") == " --set lr=0.01,0.1,1 --name s-lr-1"
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_wider_nuisance_needs_a_study_of_its_own():
 def test_curves_that_have_not_settled(metric, curve, words):
     made = replace(table({"rho=1": [0.5]}), points={0: [(n + 1, 0, {metric: value}) for n, value in enumerate(curve)]})
     assert [words in doubt.sentence for doubt in judge(made).doubts[1:]] == [True] * bool(words)
-    assert remedy(made, "still") in (None, " --set lr=0.1 --set epochs=16 --name s-longer")
+    assert remedy(made, "still") in (None, " --set lr=0.1 --set epochs=16 --name s-epochs-16")
 
 
 def test_a_jump_between_phases_is_no_trend():

@@ -57,6 +57,13 @@ def test_chance_is_a_one_sided_binomial_test():
         assert above_chance(right / 200, 200, 0.1).passed == (stats.binomtest(right, 200, 0.1, "greater").pvalue < 0.05)
 
 
+@pytest.mark.parametrize(("accuracy", "name"), [(1.0, "too few images"), (0.99, "chance"), (0.5, "chance")])
+def test_under_uneven_classes_a_perfect_model_is_not_called_collapsed(accuracy, name):
+    check = above_chance(accuracy, 200, 0.99)
+    assert (check.name, check.passed) == (name, False)
+    assert above_chance(accuracy, 2000, 0.99).passed == (accuracy == 1)
+
+
 @pytest.mark.parametrize("right", [0, 7, 50])
 def test_intervals_are_wilsons(right):
     assert binomial_interval(right / 50, 50) == pytest.approx(

@@ -12,13 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from study.analysis.columns import main_sheet
-from study.analysis.exports import as_csv, as_latex
+from study.analysis.exports import exported_tables
 from study.analysis.figures import draw
 from study.analysis.figures.robustness import pareto_front
 from study.analysis.figures.search import best_of
 from study.analysis.page import render_page
-from study.analysis.ranking import standings
 from study.analysis.table import Dimension
 from study.analysis.verdict import judge
 from study.importance import importances
@@ -29,7 +27,9 @@ NAME = r"=<script>$\nope{$&_%"
 
 def hostile():
     search = {"rho=0.5": [0.5, 0.54], "rho=0.9": [0.6, "failed"], NAME: [0.1, 0.1]}
-    return table(search, question=NAME, commands=[NAME], classes={NAME: [1, 1, 1]}, options={"sweep": NAME})
+    return table(
+        search, question=NAME, commands=[NAME], classes={NAME: [1, 1, 1], "b": [1, 1, 1]}, options={"sweep": NAME}
+    )
 
 
 def test_the_report_stands_alone_and_users_text_stays_text():
@@ -54,19 +54,34 @@ def test_a_users_matplotlib_settings_change_no_figure():
 
 def test_the_main_table_has_the_means_and_names_stay_text_in_csv_and_latex():
     made = hostile()
-    sheet = main_sheet(standings(made.rows, "robust_accuracy"), [], made.about)
-    assert list(csv.reader(as_csv(sheet).decode("utf-8-sig").splitlines())) == [
-        ["arm", "val clean", "val robust", "val s.d.", "val seeds"],
-        ["rho=0.5", "0.520", "0.520", "0.028", "2"],
-        ["rho=0.9", "0.300", "0.300", "0.424", "2"],
-        [f"'{NAME}", "0.100", "0.100", "0.000", "2"],
+    files, verdict = exported_tables(made, judge(made)), " ".join(judge(made).sentences)
+    assert list(csv.reader(files["table.csv"].decode("utf-8-sig").splitlines())) == [
+        ["arm", "val clean", "val robust", "val s.d.", "val seeds", "note", "verdict"],
+        ["rho=0.5", "0.950", "0.520", "0.028", "2", "", verdict],
+        ["rho=0.9", "0.475", "0.300", "0.424", "2", "val: 1 of 2 seeds failed", verdict],
+        [f"'{NAME}", "0.950", "0.100", "0.000", "2", "", verdict],
     ]
     escaped = r"=\textless{}script\textgreater{}\$\textbackslash{}nope\{\$\&\_\%"
-    latex = as_latex(sheet, made.about).decode()
-    assert f"\n{escaped} & $0.100$" in latex
+    latex = files["table.tex"].decode()
+    assert f"\n{escaped} & $0.950$" in latex
     assert " & \\multicolumn{4}{c}{val} \\\\\n\\cmidrule(lr){2-5}\narm & clean & robust &" in latex
-    assert r"$\lambda$, $\epsilon$" in as_latex(sheet, replace(made.about, question="λ, ε")).decode()
+    greek = replace(made, about=replace(made.about, question="λ, ε"))
+    assert rb"$\lambda$, $\epsilon$" in exported_tables(greek, judge(greek))["table.tex"]
     assert f"\\caption{{{escaped} (digits, quick scale)}}" in latex
+
+
+@pytest.mark.parametrize(
+    ("search", "warning"),
+    [
+        ({"rho=1": ["diverged"], "vae": ["diverged"]}, "No answer"),
+        ({"rho=1": [0.5, "unfinished"]}, "No claim yet: 1 of 2"),
+        ({"rho=1": ["unfinished"]}, "No claim yet: 0 of 1"),
+    ],
+)
+def test_exports_carry_the_pages_warnings_and_give_a_wholly_lost_arm_no_figure(search, warning):
+    for content in exported_tables(table(search), judge(table(search))).values():
+        assert warning.encode() in content
+        assert b"0.000" not in content
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 5))))

@@ -20,9 +20,28 @@ def test_a_diverged_seed_counts_as_zero():
     assert verdict.best["arm"] == "rho=2"
 
 
-def test_a_wholly_diverged_configuration_loses_even_to_a_score_of_zero():
-    assert judge(table({"rho=1": ["diverged"], "rho=2": [0.0]})).best["arm"] == "rho=2"
+def test_a_wholly_diverged_configuration_never_wins():
+    assert judge(table({"rho=1": ["diverged"], "rho=2": [0.01]})).best["arm"] == "rho=2"
     assert judge(table({"rho=1": ["diverged"], "vae": [0.5]})).best is None
+
+
+def test_zero_in_every_arm_is_no_answer_and_the_advice_is_a_smaller_radius():
+    verdict = judge(table({"rho=1": [0.0, 0.0], "rho=2": [0.0, "diverged"], "vae": [0.02, 0.0]}))
+    assert (verdict.best, verdict.scores) == (None, {})
+    assert verdict.findings[0].startswith("No answer: every arm on the axis has a robust accuracy of 0 at eps 0.1")
+    assert verdict.doubts[0].command.endswith("--set eps=0.025 --name s-eps-0.025")
+
+
+def test_a_seed_at_chance_keeps_its_configuration_from_winning():
+    assert judge(table({"rho=1": ["chance", 0.09], "rho=2": [0.01, 0.02]})).best["arm"] == "rho=2"
+    assert "commonest class scores 0.100" in words({"rho=1": ["chance"], "vae": [0.1]})
+    assert judge(table(SEARCH, {"rho=1": ["chance", "chance", 0.5], "vae": [0.0] * 3})).best is None
+
+
+def test_a_confirm_seed_at_chance_is_never_the_checkpoint_and_makes_no_claim_for_its_side():
+    verdict = judge(table(SEARCH, {"rho=1": ["chance", 0.09, 0.095], "vae": [0.0] * 3}))
+    assert (verdict.best["seed"], verdict.margins) == (2, [])
+    assert "because for rho=1, 1 of 3 seeds ended at chance" in str(verdict)
 
 
 @pytest.mark.parametrize(
@@ -39,15 +58,39 @@ def test_one_confirm_seed_makes_no_claim():
     assert "no interval and no claim" in " ".join(verdict.sentences)
 
 
-def test_a_baselines_crash_does_not_widen_the_margin():
-    (margin,) = judge(table(SEARCH, {"rho=1": [0.5, 0.5, 0.5], "vae": [0.4, "failed", 0.42]})).margins
-    assert (margin.mean, margin.seeds) == (pytest.approx(0.09), 2)
-    assert "no margin over vae" in words(SEARCH, {"rho=1": [0.5, 0.5], "vae": ["failed", "failed"]})
+@pytest.mark.parametrize("crashed", ["rho=1", "vae"])
+def test_a_crashed_confirm_seed_allows_no_claim_either_way(crashed):
+    confirm = {"rho=1": [0.5, 0.51, 0.5, 0.5], "vae": [0.1, 0.1, 0.11, 0.1]}
+    confirm[crashed][3] = "failed"
+    verdict = judge(table(SEARCH, confirm))
+    assert verdict.margins == []
+    assert f"no claim, because for {crashed}, 1 of 4 seeds failed" in str(verdict)
+    assert verdict.scores["test/robust_accuracy"] == pytest.approx(0.3775 if crashed == "rho=1" else 0.5025)
 
 
-def test_the_winners_diverged_confirm_seed_counts_against_it():
-    (margin,) = judge(table(SEARCH, {"rho=1": [0.6, 0.6, "diverged"], "vae": [0.1, 0.1, 0.1]})).margins
-    assert margin.mean == pytest.approx(0.3)
+def test_one_baselines_crash_narrows_no_interval_against_another():
+    def interval(other):
+        confirm = {"rho=1": [0.5, 0.55, 0.52], "vae": [0.1, 0.1, 0.11], "other": other}
+        margin = judge(table(SEARCH | {"other": [0.4, 0.4]}, confirm)).margins[0]
+        return margin.low, margin.high
+
+    assert interval([0.5, "failed", 0.4]) == interval([0.5, 0.6, 0.4])
+
+
+@pytest.mark.parametrize(("survivor", "claimed"), [(0.3, False), ("failed", False), (0.05, True)])
+def test_a_crash_that_may_have_kept_a_baseline_from_its_best_allows_no_claim_against_it(survivor, claimed):
+    made = table(SEARCH | {"vae": [0.2, 0.2], "b": [survivor, "failed"]}, {"rho=1": [0.5] * 3, "vae": [0.2] * 3})
+    for row in made.rows[4:6]:
+        row.update(arm="vae", configuration="vae lr=1")
+    assert bool(judge(made).margins) == claimed
+    assert ("vae was not fully tuned" in str(judge(made))) != claimed
+
+
+def test_the_winners_diverged_confirm_seed_counts_against_it_and_is_said_beside_its_score():
+    verdict = judge(table(SEARCH, {"rho=1": [0.6, 0.6, "diverged"], "vae": [0.1, 0.1, 0.1]}))
+    assert verdict.margins[0].mean == pytest.approx(0.3)
+    assert "robust accuracy 0.400 (PGD, eps 0.1, 20 steps); 1 of 3 seeds diverged" in verdict.findings[1]
+    assert "In the confirm stage 1 of 3 seeds diverged, so it may not be stable." in verdict.sentences
 
 
 def test_the_best_trial_is_a_confirm_trial_chosen_on_validation():
@@ -72,7 +115,7 @@ def by_elbo(search, confirm=None):
     made = table(search, confirm)
     for row in made.rows:
         for split in ("val", "test"):
-            row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy")
+            row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy", None)
             row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": 3}
     return judge(replace(made, about=replace(made.about, objective="elbo")))
 

@@ -1,0 +1,48 @@
+"""The launches that a verdict suggests. Each must be accepted, and do what the sentence above it says."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from study.analysis.phrases import command
+from study.analysis.table import About
+
+MAX_TRIALS = 100_000
+MAX_SEEDS = 10_000
+FEWEST_SEEDS = 3
+
+
+def audit_images(scale: str) -> int:
+    return {"smoke": 50, "paper": 1000}.get(scale, 500)
+
+
+def new_study(about: About, purpose: str, settings: Mapping[str, str] | None = None, **changes: Any) -> str:
+    """The same question with these changes, under a name that says what they are."""
+    union = dict(about.union)
+    settings = {**union.pop("settings", {}), **(settings or {})}
+    suffix = re.sub(r"[^\w.+-]+", "-", purpose).strip("-.+")[:40]
+    return command(about.options, settings, **{**union, **changes}, name=f"{about.study[:55]}-{suffix}")
+
+
+def more_seeds(about: About, seeds: int) -> str | None:
+    """None where the study could take no more."""
+    most = min(MAX_SEEDS, MAX_TRIALS // math.ceil(about.search_trials / seeds))
+    wanted = min(most, max(FEWEST_SEEDS, 2 * seeds))
+    return command(about.options, seeds=wanted) if wanted > seeds else None
+
+
+def more_confirm_seeds(about: About) -> str | None:
+    wanted = min(MAX_SEEDS, max(FEWEST_SEEDS, 2 * about.confirm_seeds))
+    return command(about.options, confirm_seeds=wanted, no_confirm=False) if wanted > about.confirm_seeds else None
+
+
+def with_confirm_stage(about: About, **changes: Any) -> str:
+    if about.defaults.get("confirm_seeds") == 0 and not about.options.get("confirm_seeds"):
+        changes["confirm_seeds"] = about.confirm_seeds or FEWEST_SEEDS
+    return command(about.options, no_confirm=False, **changes)
+
+
+def with_audit(about: About) -> str:
+    size = audit_images(about.scale) if about.defaults.get("audit_size") == 0 else None
+    return with_confirm_stage(about, audit_size=size)
