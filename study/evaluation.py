@@ -17,10 +17,10 @@ from study.attacking import Attacker, Job
 from study.cli import say
 from study.cluster.nodes import find_workers
 from study.interrupt import Interrupt
+from study.mirror_index import MirrorIndex
 from study.space import label, listed_values
-from study.store import MLFLOW_ENVIRONMENT, unwritable
+from study.store import IMPATIENT, MLFLOW_ENVIRONMENT, unwritable
 from study.subjects import Subject, Subjects
-from study.tracking import IMPATIENT, MirrorIndex
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.color import require_color
 from trainables.attacks.job import Outcome
@@ -171,7 +171,8 @@ class Evaluation:
                     runs[trial], {"results": list(map(asdict, lines))}, f"evaluate/{self._file(lines)}.json"
                 )
         except Exception as error:
-            say(f"MLflow did not take these figures ({error!r:.200}). Launch the study again, then run this again.")
+            cause = store.hide_credentials(repr(error))[:200]
+            say(f"MLflow did not take these figures ({cause}). Launch the study again, then run this again.")
 
     def _key(self, line: Line) -> str:
         """All that a figure depends on is in its name, so that no two overwrite each other."""

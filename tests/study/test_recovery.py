@@ -37,6 +37,7 @@ def test_a_cut_checkpoint_and_a_damaged_line_are_noticed_and_only_their_trials_r
     assert checkpoint.read_bytes() == Path(smoke.answer["best"]["checkpoint"]).read_bytes()
     assert (study.answer["verdict"], study.answer["model"]) == (smoke.answer["verdict"], smoke.answer["model"])
     study.assert_mlflow_agrees()
+    study.assert_serves_its_winner(copied.name)
 
 
 @pytest.mark.slow
