@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # Tests and benchmarks run with loopback only wherever the system allows it.
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
-CUDA_TESTS := $(foreach name,contract pack attacks cuda,tests/trainables/test_$(name).py)
+CUDA_TESTS := $(addprefix tests/trainables/,methods/test_contract.py attacks/test_attacks.py training/test_pack.py training/test_cuda.py)
 
 .PHONY: run test test-slow test-cluster soak lint bench gpu gpu-mock install
 
@@ -43,7 +43,7 @@ bench: $(INSTALLED)
 
 # With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
 gpu:
-	$(PYTHON) -m pytest $(CUDA_TESTS) tests/trainables/test_compiling.py -k "cuda or streamed"
+	$(PYTHON) -m pytest $(CUDA_TESTS) tests/trainables/training/test_compiling.py -k "cuda or streamed"
 	PYTHONPATH=. $(PYTHON) benchmarks/gpu_speed.py
 	PYTHONPATH=. $(PYTHON) benchmarks/contrastive_speed.py
 

@@ -16,9 +16,9 @@ from trainables.checkpoint import classifier_from
 from trainables.data.named import load_data
 from trainables.data.splits import as_float
 from trainables.hardware import best_device, tune_worker
-from trainables.messages import Assignment
 from trainables.method import METHODS
-from trainables.trial import Trial
+from trainables.training.messages import Assignment
+from trainables.training.trial import Trial
 
 STRONG = ATTACKS["pgd-strong"]
 RESNET = {"epochs": 1, "batch_size": 32, "optimizer": "adam", "lr": 1e-3, "crop": 0.7, "attack_steps": 1}

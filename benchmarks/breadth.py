@@ -26,8 +26,8 @@ from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.job import run_attack
 from trainables.data.named import load_data
 from trainables.hardware import training_precision, tune_worker
-from trainables.loop import Loop
 from trainables.method import METHODS
+from trainables.training.loop import Loop
 
 ALL = {"train_size": 10**6, "val_size": 10**6, "test_size": 10**6}
 

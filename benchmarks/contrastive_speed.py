@@ -22,10 +22,10 @@ from torchvision import transforms as T
 from trainables.data.augment import high_pass
 from trainables.data.splits import Data, Split
 from trainables.hardware import best_device, training_precision, tune_worker
-from trainables.loop import Loop
 from trainables.losses.clusterfit import CLUSTERS
 from trainables.methods import AdvCL
 from trainables.startup import ALLOCATOR
+from trainables.training.loop import Loop
 
 IMAGES = 2048
 PARAMS = {

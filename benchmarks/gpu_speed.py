@@ -16,10 +16,10 @@ from plain_steps import deep_step
 
 from trainables.data.splits import Data, Split
 from trainables.hardware import best_device, tune_worker
-from trainables.messages import Assignment
 from trainables.methods import AVAE
-from trainables.pack import Pack
-from trainables.trial import Trial
+from trainables.training.messages import Assignment
+from trainables.training.pack import Pack
+from trainables.training.trial import Trial
 
 PAPER = {"encoder": "200x200x200x200", "decoder": "200x200x200x200", "attack_steps": 40, "lr": 1e-4}
 RHOS = (0.5, 0.8, 0.9, 0.95, 0.975, 0.99, 0.999)

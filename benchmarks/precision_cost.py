@@ -11,9 +11,9 @@ from search_spaces import recipes
 from study.analysis.intervals import paired
 from trainables.data.named import load_data
 from trainables.hardware import best_device, tune_worker
-from trainables.messages import Assignment
 from trainables.methods import AVAE, AdvCL
-from trainables.trial import Trial
+from trainables.training.messages import Assignment
+from trainables.training.trial import Trial
 
 METRICS = ("val/clean_accuracy", "val/robust_accuracy")
 EAGER, COMPILED = ("bf16", math.inf), ("bf16", 0)

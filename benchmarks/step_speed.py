@@ -15,8 +15,8 @@ import trainables.methods  # noqa: F401  (registers the built-in methods)
 from search_spaces import recipes
 from trainables.data.named import load_data
 from trainables.hardware import training_precision, tune_worker
-from trainables.loop import Loop
 from trainables.method import METHODS
+from trainables.training.loop import Loop
 
 TURNS, BURST_SECONDS = 7, 0.15
 COUPLED = {"quick": ("digits", recipes.AVAE_QUICK), "paper": ("color-digits", recipes.AVAE_PAPER)}

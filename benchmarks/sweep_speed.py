@@ -20,7 +20,7 @@ from statistics import median
 
 import pyarrow.parquet as pq
 
-from study.workers import Workers
+from study.execution.workers import Workers
 from trainables.data.source import data_folder
 
 TRIALS = 16

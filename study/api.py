@@ -14,8 +14,8 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.phrases import arguments, join_list
-from study.store import Store
+from study.base.text import arguments, join_list
+from study.storage.store import Store
 from trainables.errors import BadInput
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ class Study:
     """A study as it stood when it was opened. Opening one writes nothing."""
 
     def __init__(self, store: Store, name: str) -> None:
-        from study.ledger import launched_ledger
-        from study.results import results_table
+        from study.storage.ledger import launched_ledger
+        from study.storage.results import results_table
 
         self._store, self._ledger = store, launched_ledger(store.existing_folder(name))
         self._table = results_table(self._ledger)
@@ -42,8 +42,8 @@ class Study:
     @cached_property
     def table(self) -> DataFrame:
         """One row per trial, as in the Parquet file."""
-        from study.mirror_index import MirrorIndex
-        from study.results import as_arrow
+        from study.storage.results import as_arrow
+        from study.tracking.mirror_index import MirrorIndex
 
         return as_arrow(self._table, MirrorIndex.read(self._store, self._ledger.folder).runs).to_pandas()
 

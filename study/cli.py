@@ -1,21 +1,19 @@
 """What the commands share: the store option, and one-line errors."""
 
 import sys
-from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
 from typing import NoReturn
 
 import click
 
-from study.ports import bypass_proxies
-from study.store import Store
+from study.base.console import Unreachable, say
+from study.base.ports import bypass_proxies
+from study.storage.store import Store
 from trainables.errors import BadInput
 
 BAD_INPUT = 2
 INTERRUPTED = 130
-LINE_SECONDS = 10.0
-"""Between lines of progress."""
 
 store_option = click.option(
     "--store",
@@ -27,14 +25,11 @@ store_option = click.option(
 )
 
 
-class Unreachable(Exception):
-    """A cluster's head did not answer, or a command failed there."""
-
-
-def say(text: str) -> None:
-    """Progress and notices go to standard error."""
-    with suppress(OSError):  # A study must be able to save its state after its reader has gone.
-        print(text, file=sys.stderr, flush=True)
+def only_one(_context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """For an option that people repeat in the hope of getting both, where click would keep the last."""
+    if len(set(given)) > 1:
+        raise BadInput(f"--{option.name} takes one value, and was given {' and '.join(given)}; run it once for each")
+    return given[0] if given else None
 
 
 def run_command(command: click.Command) -> NoReturn:

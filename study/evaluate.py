@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 
 import click
 
-from study.cli import run_command, say, store_option
-from study.options import only_one
-from study.store import Store
+from study.base.console import say
+from study.cli import only_one, run_command, store_option
+from study.storage.store import Store
 from trainables.attacks.catalogue import ATTACKS
 from trainables.errors import unknown
 from trainables.startup import collector_paused
@@ -46,11 +46,11 @@ def evaluate(
     if strangers := [name for name in names if name not in CHOICES]:
         raise unknown("attack", strangers[0], CHOICES)
     with collector_paused(), redirect_stdout(sys.stderr):  # late, so that --help is quick; a user's file may print
-        from study.evaluation import Evaluation
-        from study.subjects import find_subjects
+        from study.auditing.accuracy_table import Evaluation
+        from study.auditing.targets import find_targets
 
-        subjects = find_subjects(target, store, data, images, sweep)
-    evaluation = Evaluation(subjects, list(dict.fromkeys(names or DEFAULT_ATTACKS)), radii, pixels)
+        targets = find_targets(target, store, data, images, sweep)
+    evaluation = Evaluation(targets, list(dict.fromkeys(names or DEFAULT_ATTACKS)), radii, pixels)
     if signal := evaluation.attack():
         say("Interrupted. Run it again to go on from here.")
         return 128 + signal

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import click
 
-from study.cli import run_command, say, store_option
+from study.base.console import say
+from study.cli import run_command, store_option
 from study.cluster.head import Head
 from study.cluster.snapshot import MANIFEST
-from study.ledger import Ledger
-from study.moving import point_artifacts_here
-from study.store import LOG, Store
+from study.storage.ledger import Ledger
+from study.storage.store import LOG, Store
+from study.tracking.artifact_paths import point_artifacts_here
 from trainables.errors import BadInput
 
 
@@ -47,7 +48,7 @@ def fetch(cluster: str, store: Store) -> int:
         new.rename(home.root)
     point_artifacts_here(home)
 
-    from study.publish import publish  # late, so that --help is quick
+    from study.reporting.publish import publish  # late, so that --help is quick
 
     for name in home.studies():
         if (ledger := Ledger(home.root / name)).launches:

@@ -10,10 +10,10 @@ from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
 from study.analysis.suggestions import MAX_SEEDS
-from study.cli import Unreachable, run_command, say, store_option
-from study.options import only_one
-from study.store import CLUSTER_VARIABLE, Store
-from study.tracking import Tracker
+from study.base.console import Unreachable, say
+from study.cli import only_one, run_command, store_option
+from study.storage.store import CLUSTER_VARIABLE, Store
+from study.tracking.tracker import Tracker
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
@@ -100,7 +100,7 @@ def launch(
         raise BadInput("--confirm-seeds and --no-confirm contradict each other; drop one")
     if cluster:
         from study.cluster.submit import submit
-        from study.settings import split_settings
+        from study.planning.settings import split_settings
 
         options = _typed_options() | {"settings": split_settings(settings), "dry_run": dry_run, "json": as_json}
         try:
@@ -113,8 +113,8 @@ def launch(
     with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
         found = find_sweep(sweep)
         # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
-        from study.planning import make_plan
-        from study.runner import rehearse, run_study
+        from study.planning.planner import make_plan
+        from study.runner import describe_plan, run_study
 
     plan = make_plan(
         *found,
@@ -134,7 +134,7 @@ def launch(
         options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
     )
     if tracker is None:
-        text, sizes = rehearse(plan, store)
+        text, sizes = describe_plan(plan, store)
         print(json.dumps(sizes) if as_json else text)
         return 0
     answer, exit_status = run_study(plan, store, tracker)

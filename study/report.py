@@ -3,8 +3,8 @@
 import click
 
 from study.cli import run_command, store_option
-from study.ledger import launched_ledger
-from study.store import Store, unwritable
+from study.storage.ledger import launched_ledger
+from study.storage.store import Store, unwritable
 
 
 @click.command()
@@ -13,7 +13,7 @@ from study.store import Store, unwritable
 @store_option
 def report(name: str, pdf: bool, store: Store) -> int:
     """Rebuild the verdict, the report and the results table of the study NAME. Trains nothing."""
-    from study.publish import publish  # late, so that --help is quick
+    from study.reporting.publish import publish  # late, so that --help is quick
 
     ledger = launched_ledger(store.existing_folder(name))
     try:

@@ -10,29 +10,29 @@ from typing import Any
 from optuna.distributions import distribution_to_json
 
 from study.analysis.doubts import damage_in_words
-from study.analysis.phrases import command
 from study.analysis.verdict import best_trials, judge
-from study.audit import Auditor, is_due
-from study.cli import say
-from study.cluster.nodes import cluster_address, find_workers
-from study.code import commit
-from study.estimates import disk_bytes, require_memory, training_hours
-from study.interrupt import Interrupt
-from study.ledger import Ledger
-from study.limits import legal_ranges
-from study.outline import outline, sizes
-from study.plan import Plan
-from study.promotion import discard_export, export_winner
-from study.publish import Answer, publish, unpublished
-from study.results import options_here, results_table
-from study.schedule import Schedule
-from study.store import FULL, Store, cannot_write, unwritable
-from study.tracking import Tracker
-from study.workers import Workers
+from study.auditing.audit import Auditor, is_due
+from study.base.console import say
+from study.base.interrupt import Interrupt
+from study.base.source import commit
+from study.base.text import command
+from study.execution.nodes import cluster_address, find_workers
+from study.execution.workers import Workers
+from study.planning.limits import legal_ranges
+from study.planning.plan import Plan
+from study.reporting.publish import Answer, publish, unpublished
+from study.scheduling.estimates import disk_bytes, require_memory, training_hours
+from study.scheduling.outline import outline, sizes
+from study.scheduling.schedule import Schedule
+from study.storage.ledger import Ledger
+from study.storage.results import options_here, results_table
+from study.storage.store import FULL, Store, cannot_write, unwritable
+from study.tracking.promotion import discard_export, export_winner
+from study.tracking.tracker import Tracker
 from trainables.versions import code_version, versions
 
 
-def rehearse(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
+def describe_plan(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     """The plan in words and in figures. Writes nothing."""
     ledger = Ledger(store.folder(plan.name))
     store.require_writable()
@@ -145,8 +145,8 @@ def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
 def _train(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
     schedule.sampler.rebuild(schedule.seeds)
     if schedule.ready():
-        scratch = workers.start("study.training")
-        import_module("study.training").train(schedule, workers, interrupt, scratch)
+        scratch = workers.start("study.execution.training")
+        import_module("study.execution.training").train(schedule, workers, interrupt, scratch)
 
 
 def _discard_lost_finalists(schedule: Schedule) -> bool:
@@ -174,7 +174,7 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
         auditor = Auditor(plan, ledger, verdict)
         say(f"Auditing trial {trial} on {len(auditor.images):,} test images")
         if auditor.attacker.missing:
-            workers.start("study.export")
+            workers.start("study.tracking.mlflow_model")
             auditor.attacker.run(workers, interrupt, meanwhile=export)
         if interrupt.stopping:
             return

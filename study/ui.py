@@ -4,7 +4,6 @@ import os
 import shlex
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -13,22 +12,18 @@ from urllib.parse import urlencode
 
 import click
 
-from study import saved_view
-from study.cli import Unreachable, run_command, say, store_option
-from study.interrupt import Interrupt
-from study.mirror_index import MirrorIndex
-from study.moving import point_artifacts_here
-from study.ports import HOST, MLFLOW_PORT, free_port, listening
-from study.store import MLFLOW_ENVIRONMENT, Store
+from study.base.console import Unreachable, say
+from study.base.interrupt import Interrupt
+from study.base.ports import HOST, MLFLOW_PORT, free_port, listening
+from study.cli import run_command, store_option
+from study.storage.store import Store
+from study.tracking import saved_view
+from study.tracking.artifact_paths import point_artifacts_here
+from study.tracking.mirror_index import MirrorIndex
+from study.tracking.server import DATABASE_VARIABLE, SERVER_ENVIRONMENT, server_command
 from trainables.errors import BadInput
 
 PORTS = range(MLFLOW_PORT, MLFLOW_PORT + 100)
-DATABASE_VARIABLE = "MLFLOW_BACKEND_STORE_URI"
-SERVER_ENVIRONMENT = MLFLOW_ENVIRONMENT | {
-    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    "MLFLOW_ENABLE_AI_GATEWAY": "false",
-    "MLFLOW_MODEL_CATALOG_URI": "",  # or it fetches a list of language models
-}
 
 
 @click.command()
@@ -51,12 +46,6 @@ def ui(name: str | None, store: Store, port: int | None, cluster: str | None) ->
         return 0
     point_artifacts_here(store)
     return _serve(store, free_port([port] if port else PORTS), page)
-
-
-def server_command(port: int) -> list[str]:
-    """The server takes its database from `DATABASE_VARIABLE`, since anyone can read a password in a command line."""
-    options = {"--host": HOST, "--port": str(port), "--workers": "1"}
-    return [sys.executable, "-m", "mlflow", "server", *(word for option in options.items() for word in option)]
 
 
 def _forward(cluster: str, name: str | None, port: int) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from study import settings
+from study.planning import settings
 from tests.study.commands import launch, run
 from tests.trainables.datasets import write_folders
 from trainables.method import METHODS

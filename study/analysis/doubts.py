@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from study.analysis.failures import failures_in_words
 from study.analysis.intervals import sampling_error, ties
-from study.analysis.phrases import command, count, in_order, some, spell
 from study.analysis.ranking import Standing, best_per_arm
 from study.analysis.suggestions import more_seeds, new_study, with_confirm_stage
 from study.analysis.table import About, Dimension, Row, Table
+from study.base.text import abridge, command, format_value, in_order, pluralize
 
 NEAR_THE_EDGE = 0.1
 """Of a range, on the scale that it is sampled on."""
@@ -40,16 +40,18 @@ def mishaps(table: Table) -> Iterator[Doubt]:
     about, rows = table.about, table.rows
     penalty = "disqualify their configurations" if about.objective == "elbo" else "score 0"
     if pruned := {row["configuration"] for row in rows if row["state"] == "pruned"}:
-        sentence = f"Pruning ended {count(len(pruned), 'configuration')} early, and a slow starter may be among them."
+        sentence = (
+            f"Pruning ended {pluralize(len(pruned), 'configuration')} early, and a slow starter may be among them."
+        )
         yield Doubt(sentence, new_study(about, "unpruned", prune=False))
     if diverged := Counter(row["configuration"] for row in rows if row["state"] == "diverged"):
-        yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {some(list(diverged))}.")
+        yield Doubt(f"{diverged.total()} of {len(rows)} trials diverged and {penalty}: {abridge(list(diverged))}.")
     if failures := failures_in_words(table):
         in_confirm_stage = any(row["state"] == "failed" and row["stage"] == "confirm" for row in rows)
         yield Doubt(failures, with_confirm_stage(about) if in_confirm_stage else command(about.options))
     if at_chance := Counter(row["configuration"] for row in rows if row["at_chance"] and row["stage"] == "search"):
         sentence = f"{at_chance.total()} of {len(rows)} trials are at chance on validation"
-        yield Doubt(f"{sentence}, so their configurations cannot win: {some(list(at_chance))}.")
+        yield Doubt(f"{sentence}, so their configurations cannot win: {abridge(list(at_chance))}.")
     if about.damaged_lines:
         sentence = f"{damage_in_words(about.damaged_lines)} Launching again trains what is missing."
         yield Doubt(sentence, command(about.options))
@@ -63,13 +65,14 @@ def mishaps(table: Table) -> Iterator[Doubt]:
 
 
 def damage_in_words(lines: list[int]) -> str:
-    return f"The log has {count(len(lines), 'damaged line')} ({some(list(map(str, lines)))}); the rest of it was read."
+    numbers = abridge([str(line) for line in lines])
+    return f"The log has {pluralize(len(lines), 'damaged line')} ({numbers}); the rest of it was read."
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
     others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.eligible]
     if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
-        yield Doubt(f"On validation no value on the axis scores above {some(ahead)}.")
+        yield Doubt(f"On validation no value on the axis scores above {abridge(ahead)}.")
     # A lost seed's zero is no measure of spread, and would make everything tie.
     arms = [winner, *(other for other in others if not other.baseline and other.complete == other.rows)]
     if len(arms) < 2:
@@ -77,7 +80,7 @@ def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[
     if len(winner.rows) < 2:
         yield Doubt("One search seed cannot tell which arms tie with it.", more_seeds(about, len(winner.rows)))
     elif tied := ties([arm.by_seed(f"val/{about.objective}") for arm in arms], int(about.definition["val_size"])):
-        names = some([arms[index].arm for index in tied])
+        names = abridge([arms[index].arm for index in tied])
         yield Doubt(
             f"It ties on validation with {names}; more seeds may part them.", more_seeds(about, len(winner.rows))
         )
@@ -90,8 +93,8 @@ def _edges(winner: Standing, ranked: list[Standing], about: About) -> Iterator[D
         if not (beyond := _beyond(winner.at(key), dimension)):
             continue
         side, value = beyond
-        tried = f"{spell(dimension.low)} to {spell(dimension.high)}"
-        sentence = f"{key}={spell(winner.at(key))} is at the {side} end of {tried}, so the best may lie beyond."
+        tried = f"{format_value(dimension.low)} to {format_value(dimension.high)}"
+        sentence = f"{key}={format_value(winner.at(key))} is at the {side} end of {tried}, so the best may lie beyond."
         yield Doubt(sentence, _widening(key, side, value, ranked, about))
 
 
@@ -99,7 +102,7 @@ def _widening(key: str, side: str, value: float, ranked: list[Standing], about: 
     """A launch that reaches `value`. An axis grows within its study, and another nuisance needs a new one."""
     dimension = about.space[key]
     if key in about.axis and dimension.values:
-        return command(about.options, {**about.union.get("settings", {}), key: spell(value)})
+        return command(about.options, {**about.union.get("settings", {}), key: format_value(value)})
     if dimension.values:
         wider = replace(dimension, values=in_order([*dimension.values, value]))
     else:
@@ -111,7 +114,7 @@ def _widening(key: str, side: str, value: float, ranked: list[Standing], about: 
     if trials := about.union.get("trials") or about.options.get("trials"):  # without it, every listed value is tried
         nuisances = [other for name, other in (about.space | {key: wider}).items() if name not in about.axis]
         changes["trials"] = max(trials, math.prod(len(nuisance.values) or 1 for nuisance in nuisances))
-    return new_study(about, f"{key}-{spell(value)}", {key: wider.as_setting()}, **changes)
+    return new_study(about, f"{key}-{format_value(value)}", {key: wider.as_setting()}, **changes)
 
 
 def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
@@ -124,7 +127,7 @@ def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
     if near < share < 1 - near:
         return None
     side, end, inner = ("low", low, values[1:2] or [high]) if share <= near else ("high", high, values[-2:-1] or [low])
-    past = float(spell(unwarp(2 * warp(end) - warp(inner[0])), digits=3))
+    past = float(format_value(unwarp(2 * warp(end) - warp(inner[0])), digits=3))
     past = min(max(past, dimension.least), dimension.most)
     if isinstance(end, int):
         past = math.floor(past) if side == "low" else math.ceil(past)
@@ -183,7 +186,7 @@ def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About)
     near = sorted(others, key=steps)[: 2 * len(keys) + 1] if about.sampled else [s for s in others if steps(s) <= 1]
     if unstable := [s.configuration for s in near if any(row["state"] == "diverged" for row in s.rows)]:
         yield Doubt(
-            f"It is at or beside divergence ({some(unstable)}), so it may not be stable.",
+            f"It is at or beside divergence ({abridge(unstable)}), so it may not be stable.",
             more_seeds(about, len(winner.rows)),
         )
 
@@ -197,10 +200,10 @@ def _unequal_terms(confirmed: list[Standing], ranked: list[Standing], table: Tab
             yield Doubt(f"There is no margin over {best.arm}, which {why}.", remedy)
     budgets = Counter(standing.arm for standing in ranked if not standing.baseline)
     if about.fitted and (usual := [n for arm, n in budgets.items() if arm not in about.fitted]):
-        spent = f"{count(max(budgets.values()), 'configuration')} where other arms had {max(usual)}"
-        yield Doubt(f"TPE fitted {some(about.fitted)} over {spent}, which flatters a validation score.")
+        spent = f"{pluralize(max(budgets.values()), 'configuration')} where other arms had {max(usual)}"
+        yield Doubt(f"TPE fitted {abridge(about.fitted)} over {spent}, which flatters a validation score.")
     if len(about.rounds) > 1:
         yield Doubt(f"The test split has been opened for {len(about.rounds)} rounds; only the last can count.")
     for column, plural in (("precision", "precisions"), ("code_version", "code versions")):
         if len(values := {value for row in table.rows for value in (row[column] or "").split()}) > 1:
-            yield Doubt(f"This study mixes {plural}: {some(sorted(values))}.", new_study(about, "afresh"))
+            yield Doubt(f"This study mixes {plural}: {abridge(sorted(values))}.", new_study(about, "afresh"))

@@ -1,10 +1,10 @@
 """Why a study has no winner, and the launch most likely to give one."""
 
 from study.analysis.doubts import Doubt
-from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.suggestions import new_study
 from study.analysis.table import About
+from study.base.text import format_value
 
 SMALLER = 4
 """Times: the radius to try next."""
@@ -20,7 +20,7 @@ def why_no_answer(ranked: list[Standing], about: About) -> tuple[str, list[Doubt
             f"No answer: every arm on the axis has a robust accuracy of 0 at eps {eps:.3g}, "
             f"while clean accuracy reaches {clean:.3f}."
         )
-        smaller = spell(eps / SMALLER, digits=3)
+        smaller = format_value(eps / SMALLER, digits=3)
         cause = "Most likely that radius is too large for this data, or for training this short. To try a smaller one:"
         return finding, [Doubt(cause, new_study(about, f"eps-{smaller}", {"eps": smaller}))]
     if any(standing.at_chance for standing in arms):

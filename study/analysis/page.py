@@ -10,10 +10,10 @@ from study.analysis.columns import sheet
 from study.analysis.failures import cause
 from study.analysis.figures.canvas import Plot
 from study.analysis.intervals import binomial_interval
-from study.analysis.phrases import spell
 from study.analysis.ranking import finalists, in_axis_order, standings
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict
+from study.base.text import format_value
 
 CAPTIONS = {
     "reconstructions": "validation images, and below them their reconstructions",
@@ -41,7 +41,7 @@ def render_page(
             pictures[arm.configuration] = found
 
     templates = Environment(loader=PackageLoader("study.analysis", "."), autoescape=True, undefined=StrictUndefined)
-    templates.filters |= {"base64": lambda content: b64encode(content).decode(), "spell": spell}
+    templates.filters |= {"base64": lambda content: b64encode(content).decode(), "format_value": format_value}
     return templates.get_template("report.html").render(
         about=about,
         verdict=verdict,

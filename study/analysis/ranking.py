@@ -8,8 +8,8 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
-from study.analysis.phrases import count, sort_key
 from study.analysis.table import Row
+from study.base.text import pluralize, sort_key
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Standing:
         """Its seeds that gave no sound score, in words; empty if there are none."""
         counts = {state: self.seeds_in(state) for state in ("diverged", "failed")}
         counts["ended at chance"] = sum(row["at_chance"] for row in self.rows)
-        seeds = count(len(self.rows), "seed")
+        seeds = pluralize(len(self.rows), "seed")
         return " and ".join(f"{n} of {seeds} {what}" for what, n in counts.items() if n)
 
     def by_seed(self, score: str) -> dict[int, float]:

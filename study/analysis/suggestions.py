@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from study.analysis.phrases import command
 from study.analysis.table import About
+from study.base.text import command
 
 MAX_TRIALS = 100_000
 MAX_SEEDS = 10_000

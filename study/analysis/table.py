@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from study.analysis.phrases import join_list, spell
+from study.base.text import format_value, join_list
 
 Row = dict[str, Any]
 
@@ -30,8 +30,8 @@ class Dimension:
     def as_setting(self) -> str:
         """As `--set` takes it."""
         if self.values:
-            return join_list(map(spell, self.values))
-        return f"{spell(self.low)}:{spell(self.high)}{':log' if self.log else ''}"
+            return join_list(map(format_value, self.values))
+        return f"{format_value(self.low)}:{format_value(self.high)}{':log' if self.log else ''}"
 
 
 class Extension(NamedTuple):

@@ -9,10 +9,10 @@ from study.analysis.claims import Claim, Margin, claims_in_words, weigh
 from study.analysis.doubts import Doubt, doubts, mishaps
 from study.analysis.intervals import binomial_interval
 from study.analysis.no_answer import chance, why_no_answer
-from study.analysis.phrases import command, count
 from study.analysis.ranking import Standing, finalists, group, standings
 from study.analysis.suggestions import more_confirm_seeds, with_audit, with_confirm_stage
 from study.analysis.table import About, Audit, Row, Table
+from study.base.text import command, pluralize
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: A
         sentence = "No stronger attack has audited it, so it is not called robust and not registered."
         yield Doubt(sentence, with_audit(about) if best["stage"] == "confirm" else None)
     if any(claim.needs_more_seeds for claim in claims):
-        sentence = f"With {count(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
+        sentence = f"With {pluralize(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
         yield Doubt(sentence, more_confirm_seeds(about))
 
 
@@ -142,9 +142,9 @@ def _scores(standing: Standing, split: str) -> dict[str, float]:
 def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
     """A search's standing is given on validation, and a confirm round's on the test split."""
     if standing.rows[0]["stage"] == "search":
-        split, opening = "val", f"On validation, over {count(len(standing.rows), 'seed')}"
+        split, opening = "val", f"On validation, over {pluralize(len(standing.rows), 'seed')}"
     else:
-        split, opening = "test", f"On the test split, over {count(len(standing.rows), 'fresh seed')}"
+        split, opening = "test", f"On the test split, over {pluralize(len(standing.rows), 'fresh seed')}"
     scores = _scores(standing, split)
     if not (scores and standing.complete):
         yield f"{opening}: no score, because {standing.mishaps}."

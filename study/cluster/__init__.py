@@ -1,1 +1,1 @@
-"""Working on a cluster: reaching its head, what runs there, and its nodes."""
+"""Reaching a cluster's head from a laptop, and what runs there."""

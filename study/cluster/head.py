@@ -12,9 +12,9 @@ from pathlib import Path
 
 import yaml
 
-from study.cli import Unreachable
-from study.code import ROOT
-from study.ports import HOST, listening
+from study.base.console import Unreachable
+from study.base.ports import HOST, listening
+from study.base.source import ROOT
 from trainables.errors import BadInput
 
 ACTIVATE = ". ~/robust-study/activate"

@@ -6,14 +6,14 @@ import sys
 import time
 from pathlib import Path
 
-from study.ports import MLFLOW_PORT, listening
-from study.store import Store
-from study.ui import DATABASE_VARIABLE, SERVER_ENVIRONMENT, server_command
+from study.base.ports import MLFLOW_PORT, listening
+from study.storage.store import Store
+from study.tracking.server import DATABASE_VARIABLE, SERVER_ENVIRONMENT, server_command
 
 
 def main() -> None:
     os.environ.update(SERVER_ENVIRONMENT)
-    from study.experiment import create_database
+    from study.tracking.experiment import create_database
 
     store = Store(Path(os.environ["STUDY_STORE"]))
     store.root.mkdir(parents=True, exist_ok=True)

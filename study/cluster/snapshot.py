@@ -8,9 +8,9 @@ import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
 
-from study.mirror_index import MirrorIndex
-from study.moving import point_artifacts_here
-from study.store import LOG, Store
+from study.storage.store import LOG, Store
+from study.tracking.artifact_paths import point_artifacts_here
+from study.tracking.mirror_index import MirrorIndex
 
 MANIFEST = ".fetched"
 """The length of each study's log."""

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from search_spaces.catalogue import BUILT_IN, sweep_file
-from study.analysis.phrases import arguments
-from study.cli import Unreachable, say
+from study.base.console import Unreachable, say
+from study.base.interrupt import Interrupt
+from study.base.ports import HOST, RAY_JOBS_PORT, free_port
+from study.base.source import staged_code
+from study.base.text import arguments
 from study.cluster.head import Head
-from study.code import staged_code
-from study.interrupt import Interrupt
-from study.neighbours import staged_sweep
-from study.ports import HOST, RAY_JOBS_PORT, free_port
-from study.store import CLUSTER_VARIABLE
+from study.planning.neighbours import staged_sweep
+from study.storage.store import CLUSTER_VARIABLE
 from trainables.config import PATHS
 
 ANSWER_FOLLOWS = "-- the answer --"

@@ -19,7 +19,7 @@ from mlflow import MlflowClient
 import trainables
 from search_spaces.catalogue import find_sweep
 from study import run_sweep
-from study.ledger import Ledger
+from study.storage.ledger import Ledger
 from tests.study.commands import launch, run, started, wait_until
 
 pytestmark = pytest.mark.cluster

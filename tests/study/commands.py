@@ -15,7 +15,7 @@ import torch
 from mlflow import MlflowClient
 
 import trainables
-from study.ledger import Ledger
+from study.storage.ledger import Ledger
 
 SWEEPS = Path(__file__).parent / "sweeps"
 SMOKE = ["sweep_rho", "--scale", "smoke"]

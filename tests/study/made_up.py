@@ -11,12 +11,12 @@ from search_spaces.catalogue import find_sweep
 from search_spaces.sweep_rho import sweep_rho
 from study.analysis.verdict import judge
 from study.launch import launch
-from study.ledger import Ledger
-from study.planning import make_plan
-from study.results import results_table
+from study.planning.planner import make_plan
 from study.runner import record_launch
-from study.schedule import Schedule
-from trainables.messages import Point, Update
+from study.scheduling.schedule import Schedule
+from study.storage.ledger import Ledger
+from study.storage.results import results_table
+from trainables.training.messages import Point, Update
 
 CHECKPOINT = save({"weight": np.zeros(1)})
 

@@ -11,16 +11,16 @@ import torch
 
 import trainables
 from search_spaces.catalogue import find_sweep
-from study.planning import make_plan
-from study.space import grid_size, points
+from study.planning.distributions import grid_size, points
+from study.planning.planner import make_plan
 from tests.study.commands import launch
 from tests.trainables.datasets import write_table
 from trainables.data.splits import Split
 from trainables.errors import BadInput
 from trainables.hardware import training_precision
-from trainables.loop import Loop
 from trainables.methods import VAE
 from trainables.methods.contrastive import PRETRAINING
+from trainables.training.loop import Loop
 
 SWEEPS = ["sweep_gamma", "sweep_tau", "sweep_alpha", "compare_contrastive"]
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from study.ledger import Ledger
+from study.storage.ledger import Ledger
 from tests.study.commands import SWEEPS, launch, run, started, wait_until
-from tests.study.test_tracking import free_port, tracking_server
+from tests.study.tracking.test_tracking import free_port, tracking_server
 
 pytestmark = pytest.mark.soak
 

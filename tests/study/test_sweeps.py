@@ -10,7 +10,7 @@ import torch
 
 import trainables
 from search_spaces.catalogue import BUILT_IN, find_sweep
-from study.planning import make_plan
+from study.planning.planner import make_plan
 from tests.study.commands import launch, run
 from trainables.data.preprocessing import Logit
 from trainables.errors import BadInput

@@ -38,7 +38,7 @@ def write_folders(root, counts, first=0):
 
 
 def numbered(number, kind="png"):
-    """An image whose first two pixels spell its number."""
+    """An image whose first two pixels format_value its number."""
     pixels = np.zeros((4, 4), np.uint8)
     pixels[0, :2] = divmod(number, 256)
     Image.fromarray(pixels).save(content := io.BytesIO(), kind)

@@ -43,7 +43,7 @@ class ImageFile(NamedTuple):
     content: Path | IO[bytes]
 
 
-class Shelf(Protocol):
+class ImageReader(Protocol):
     """Where encoded images lie."""
 
     def take(self, rows: list[int]) -> Iterable[ImageFile]:
@@ -66,9 +66,9 @@ class Files:
 
 @dataclass(frozen=True)
 class Encoded:
-    """A pool of the shelf's images at `rows`. `labels` are in the shelf's order."""
+    """A pool of the reader's images at `rows`. `labels` are in the reader's order."""
 
-    shelf: Shelf
+    reader: ImageReader
     labels: dict[str, Tensor]
     rows: Tensor
     shape: Shape
@@ -82,7 +82,7 @@ class Encoded:
         return self.at(self.rows[taken].tolist())
 
     def at(self, rows: list[int]) -> Split:
-        """The images at these rows of the shelf."""
+        """The images at these rows of the reader."""
         if (size := len(rows) * prod(self.shape)) > MOST_BYTES:
             raise BadInput(
                 f"{len(rows):,} images of shape {self.shape} need {size / 2**30:.1f} GiB and a split may have "
@@ -92,21 +92,21 @@ class Encoded:
         def decode() -> dict[str, Tensor]:
             images, order = np.empty((len(rows), *self.shape), np.uint8), np.argsort(rows)
             peaks = {}
-            for place, decoded in zip(order, read_each(self._pixels, self.shelf.take(sorted(rows))), strict=True):
+            for place, decoded in zip(order, read_each(self._pixels, self.reader.take(sorted(rows))), strict=True):
                 images[place], peak = decoded
                 if peak is not None:
                     peaks[rows[place]] = peak
             self._refuse_unfilled_bits(peaks)
             return {"images": torch.from_numpy(images)}
 
-        images = cached(f"decoded-{fingerprint(self.shelf, rows, self.shape, self.crop)}", decode)["images"]
+        images = cached(f"decoded-{fingerprint(self.reader, rows, self.shape, self.crop)}", decode)["images"]
         return Split(images, {task: labels[rows] for task, labels in self.labels.items()})
 
     def _refuse_unfilled_bits(self, peaks: dict[int, int]) -> None:
         """The file does not say how many bits its camera filled, and a wrong guess would change what eps means."""
         if fill_only_low_bits(peaks.values()):
             brightest = max(peaks.values())
-            example = next(iter(self.shelf.take([min(peaks)]))).name
+            example = next(iter(self.reader.take([min(peaks)]))).name
             raise BadInput(
                 f"{example} and the 16- or 32-bit images like it use only {brightest.bit_length()} bits "
                 f"(0..{brightest:,} of 0..65,535), so they would be nearly black; "
@@ -158,9 +158,9 @@ def read_each(read: Callable[[Image.Image], Result], files: Iterable[ImageFile])
             yield from threads.map(read_one, batch)
 
 
-def fingerprint(shelf: Shelf, rows: list[int], *settings: object) -> str:
+def fingerprint(reader: ImageReader, rows: list[int], *settings: object) -> str:
     try:
-        stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in shelf.files(rows)]
+        stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in reader.files(rows)]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename} ({error.strerror})") from error
     return sha256(repr((DECODER_VERSION, stamps, rows, settings)).encode()).hexdigest()[:16]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from trainables.data.encoded import Shelf
+from trainables.data.encoded import ImageReader
 
 
 class Listing(NamedTuple):
     """The images of one split."""
 
-    shelf: Shelf
+    reader: ImageReader
     labels: Sequence[str | None]
     """The name of each image's class, or None if it has no label."""
     origin: str

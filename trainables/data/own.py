@@ -130,7 +130,7 @@ def _pool(listing: Listing, names: list[str]) -> Encoded:
     """The labelled images, with no shape yet."""
     numbers: dict[str | None, int] = {None: -1, **{name: number for number, name in enumerate(names)}}
     labels = torch.tensor([numbers[label] for label in listing.labels])
-    return Encoded(listing.shelf, {TASK: labels}, in_turns((labels >= 0).nonzero().flatten(), labels), ())
+    return Encoded(listing.reader, {TASK: labels}, in_turns((labels >= 0).nonzero().flatten(), labels), ())
 
 
 def _too_few(path: Path) -> BadInput:
@@ -150,10 +150,10 @@ def _common_shape(pool: Encoded) -> Shape:
         return grey, *(image if max(image.size) > LARGEST_KEPT else ImageOps.exif_transpose(image)).size
 
     def decide() -> dict[str, Tensor]:
-        found = list(read_each(inspect, pool.shelf.take(rows)))
+        found = list(read_each(inspect, pool.reader.take(rows)))
         sizes = [(height, width) for _, width, height in found]
         kept = len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT
         size = sizes[0] if kept else [min(median_low(map(min, sizes)), LARGEST_MADE)] * 2
         return {"shape": torch.tensor([1 if all(grey for grey, *_ in found) else 3, *size])}
 
-    return tuple(cached(f"shape-{fingerprint(pool.shelf, rows)}", decide)["shape"].tolist())
+    return tuple(cached(f"shape-{fingerprint(pool.reader, rows)}", decide)["shape"].tolist())

@@ -19,10 +19,10 @@ from study.analysis.figures.canvas import (
     out_of_sight,
     symbol,
 )
-from study.analysis.phrases import in_order, spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
+from study.base.text import format_value, in_order
 
 COLLAPSE = "train/collapse_percent"
 MOST_TICKS, MOST_LINES, MOST_NUMBERED_CELLS = 14, 8, 64
@@ -48,7 +48,9 @@ def _against(
     places = _places(axes, "x", key, arms, about)
     lines = defaultdict(list)
     for arm in (arm for arm in arms if arm.values(metric)):
-        lines[" ".join(f"{symbol(other)}={spell(arm.at(other))}" for other in further) or "mean of seeds"].append(arm)
+        lines[
+            " ".join(f"{symbol(other)}={format_value(arm.at(other))}" for other in further) or "mean of seeds"
+        ].append(arm)
     joined = not about.sampled and about.space[key].numeric and len(lines) <= MOST_LINES
     if len(lines) > MOST_LINES:
         lines = defaultdict(list, {"mean of seeds": [arm for line in lines.values() for arm in line]})
@@ -101,7 +103,7 @@ def _places(axes: Axes, side: str, key: str, arms: list[Standing], about: About)
             log_scale(axes, side, about.space[key].low, about.space[key].high)
         return {value: value for value in values}
     places, ticks = {value: place for place, value in enumerate(values)}, values[:: len(values) // MOST_TICKS + 1]
-    labels = list(map(spell, ticks))
+    labels = list(map(format_value, ticks))
     slanted = {"rotation": 45, "ha": "right"} if side == "x" and len("".join(labels)) > 32 else {}
     getattr(axes, f"set_{side}ticks")([places[value] for value in ticks], labels, **slanted)
     axes.set(**{f"{side}lim": (-0.5, len(places) - 0.5)})

@@ -13,9 +13,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
+from study.base.text import format_value
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are the user's
@@ -87,7 +87,7 @@ def log_scale(axes: Axes, side: str, low: float, high: float) -> None:
     """With plain ticks, since mathematical text is off."""
     axes.set(**{f"{side}scale": "log"})
     ticks, axis = np.geomspace(low, high, 3), getattr(axes, f"{side}axis")
-    axis.set_ticks(ticks, [spell(float(tick), digits=2) for tick in ticks])
+    axis.set_ticks(ticks, [format_value(float(tick), digits=2) for tick in ticks])
     axis.minorticks_off()
 
 

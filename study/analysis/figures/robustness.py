@@ -17,9 +17,9 @@ from study.analysis.figures.canvas import (
     out_of_sight,
     symbol,
 )
-from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About, Audit
+from study.base.text import format_value
 
 MOST_LABELS = 12
 Point = tuple[float, float]
@@ -61,7 +61,7 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
     for arm in sorted(on_axis, key=lambda arm: -arm.score)[:MOST_LABELS]:
         x, y = place = axes.transLimits.transform(at[arm.arm])
         if (joined or at[arm.arm] in front) and not (abs(taken - place) < (0.08 if joined else 0.4, 0.05)).all(1).any():
-            values = ", ".join(spell(arm.at(key), digits=3) for key in about.axis)
+            values = ", ".join(format_value(arm.at(key), digits=3) for key in about.axis)
             side: dict[str, Any] = {"xytext": (-8, 6), "ha": "right"} if x > 0.7 else {"xytext": (8, 6)}
             axes.annotate(values, at[arm.arm], textcoords="offset points", fontsize="small", **side)
             taken = np.vstack([taken, (x, y)])

@@ -15,9 +15,9 @@ from study.analysis.figures.canvas import (
     out_of_sight,
     symbol,
 )
-from study.analysis.phrases import spell
 from study.analysis.ranking import Standing
 from study.analysis.table import About
+from study.base.text import format_value
 
 MOST_SCATTERS = 6
 
@@ -49,7 +49,7 @@ def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
     )
 
     def places(group: list[Standing]) -> list:
-        return [standing.at(key) if about.space[key].numeric else spell(standing.at(key)) for standing in group]
+        return [standing.at(key) if about.space[key].numeric else format_value(standing.at(key)) for standing in group]
 
     for label, mark, baseline in (("on the axis", "o", False), ("baselines", "s", True)):
         if group := [standing for standing in standings if standing.eligible and standing.baseline == baseline]:

@@ -19,7 +19,7 @@ from study.analysis.figures.search import best_of
 from study.analysis.page import render_page
 from study.analysis.table import Dimension
 from study.analysis.verdict import judge
-from study.importance import importances
+from study.reporting.importance import importances
 from tests.study.analysis.tables import table
 
 NAME = r"=<script>$\nope{$&_%"

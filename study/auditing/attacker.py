@@ -1,0 +1,114 @@
+"""Attacks on checkpoints, cut into slices of images and spread over Ray. A finished slice is kept and never redone."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+from study.base.console import LINE_SECONDS, say
+from study.base.interrupt import Interrupt
+from study.execution.workers import Workers
+from study.planning.user_code import whole_digest
+from trainables.attacks.catalogue import Attack
+from trainables.attacks.job import Outcome, run_attack
+from trainables.checkpoint import classifier_from
+from trainables.data.splits import Split
+from trainables.files import write_atomically
+from trainables.hardware import best_device, tune_worker
+from trainables.method import Method
+from trainables.versions import code_version
+
+
+@dataclass(frozen=True)
+class Job:
+    checkpoint: Path
+    name: str
+    attack: Attack
+    eps: float
+    surrogate: Path | None = None
+    """A checkpoint to make the attack on instead."""
+
+
+class Attacker:
+    def __init__(self, jobs: Iterable[Job], methods: Mapping[str, type[Method]], images: Split, folder: Path) -> None:
+        """Scores the first task of `images`, and keeps results in `folder` under a digest of all that decides them."""
+        self.methods, self.images, self.folder = methods, images, folder
+        code = code_version(), whole_digest(methods.values())
+        file_digest = cache(lambda path: path and sha256(path.read_bytes()).hexdigest())
+        slice_digest = cache(lambda first, end: images[first:end].fingerprint())
+        self.slices: dict[Path, tuple[Job, slice]] = {}
+        self.files: list[list[Path]] = []
+        for job in jobs:
+            self.files.append([])
+            for first in range(0, len(images), job.attack.slice):
+                rows = slice(first, first + job.attack.slice)
+                models = file_digest(job.checkpoint), file_digest(job.surrogate)
+                key = repr((code, models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
+                self.files[-1].append(file := folder / f"{sha256(key.encode()).hexdigest()[:24]}.json")
+                self.slices[file] = job, rows
+
+    @property
+    def missing(self) -> list[Path]:
+        return [file for file in self.slices if _read(file) is None]
+
+    def outcomes(self) -> list[Outcome]:
+        """Each job's, over all the images."""
+        return [_joined([outcome for file in files if (outcome := _read(file))]) for files in self.files]
+
+    def run(self, workers: Workers, interrupt: Interrupt, meanwhile: Callable[[], object] = lambda: None) -> None:
+        """Needs Ray to be running. Returns early after an interrupt."""
+        import ray
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        task = ray.remote(num_cpus=1, num_gpus=workers.gpus, max_calls=0)(_attack_slice)
+        shared, content = ray.put(self.methods), cache(lambda path: path and ray.put(path.read_bytes()))
+        pending = {}
+        # The longest first, so that no worker is left alone with one at the end.
+        for file in sorted(self.missing, key=lambda file: self.slices[file][0].name != "autoattack"):
+            job, rows = self.slices[file]
+            pending[task.remote(job, shared, content(job.checkpoint), content(job.surrogate), self.images[rows])] = file
+        meanwhile()
+        shown_at = time.monotonic()
+        try:
+            while pending and not interrupt.signal:
+                for done in ray.wait(list(pending), num_returns=len(pending), timeout=0.1)[0]:
+                    write_atomically(pending.pop(done), json.dumps(asdict(ray.get(done))).encode())
+                if time.monotonic() - shown_at > LINE_SECONDS:
+                    shown_at = time.monotonic()
+                    say(f"{len(self.slices) - len(pending)}/{len(self.slices)} slices attacked")
+        finally:
+            for abandoned in pending:
+                with suppress(ValueError):
+                    ray.cancel(abandoned, force=True)
+
+
+def _read(file: Path) -> Outcome | None:
+    """None where a slice is missing or damaged, so that it is attacked again."""
+    try:
+        return Outcome(**json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def _attack_slice(
+    job: Job, methods: Mapping[str, type[Method]], content: bytes, surrogate: bytes | None, images: Split
+) -> Outcome:
+    tune_worker()
+    images = images.to(best_device())
+    model, stand_in = classifier_from(content, methods), classifier_from(surrogate, methods) if surrogate else None
+    return run_attack(job.name, job.attack, model, images.floats(slice(None)), images.first_labels, job.eps, stand_in)
+
+
+def _joined(parts: list[Outcome]) -> Outcome:
+    return Outcome(
+        **{key: [v for part in parts for v in getattr(part, key)] for key in ("clean", "distances", "flat")},
+        robust=[
+            [flag for part in draw for flag in part] for draw in zip(*(part.robust for part in parts), strict=True)
+        ],
+        warnings=list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        examples=parts[0].examples,
+    )

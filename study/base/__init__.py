@@ -1,0 +1,1 @@
+"""What every room uses: text, the console, signals and ports."""

@@ -1,0 +1,286 @@
+"""The hooks through which Ray Tune runs a schedule."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import ray
+from ray import tune
+from ray.exceptions import RayError
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
+
+from study.analysis.failures import with_output_named
+from study.base.interrupt import Interrupt
+from study.execution.deaths import Death, diagnose
+from study.execution.output import OutputFiles, output_name
+from study.execution.progress import Progress
+from study.execution.ray_internals import RETIRE, error_of, worker_of
+from study.execution.watchdog import Watch
+from study.execution.workers import Workers
+from study.scheduling.crowding import Crowding
+from study.scheduling.pruning import Pruner, is_pruned
+from study.scheduling.retries import RetryCounter
+from study.scheduling.schedule import Schedule
+from study.storage.records import Record
+from study.storage.store import cannot_write
+from trainables.training.messages import Assignment, Update
+from trainables.training.recorder import Remains
+
+
+@dataclass
+class RunningPack:
+    records: list[Record]
+    errors: dict[int, str] = field(default_factory=dict)
+    """What its trials have raised."""
+    watch: Watch | None = None
+    """From when its worker has answered."""
+    crowd: int = 1
+    """The most packs that have run at once since it began."""
+    reuses_worker: bool = False
+    retires_worker: bool = False
+    has_saved: bool = False
+
+    @property
+    def unfinished(self) -> list[Record]:
+        return [record for record in self.records if record.state == "unfinished"]
+
+
+class PackSearcher(Searcher):
+    """Hands Tune the schedule's trials, in packs, as workers are there to take them."""
+
+    def __init__(self, schedule: Schedule, workers: Workers, progress: Progress, interrupt: Interrupt) -> None:
+        super().__init__()
+        self.schedule, self.ledger = schedule, schedule.ledger
+        self.workers, self.progress, self.interrupt = workers, progress, interrupt
+        self.packs: dict[str, RunningPack] = {}
+        self.retries, self.crowding = RetryCounter(), Crowding()
+        self.outputs = OutputFiles(self.ledger.folder)
+        self.pruner = Pruner(self.ledger) if schedule.prunes else None
+        self.any_works = any(
+            record.settled and not record.slot.configuration.baseline for record in self.ledger.records
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles its hooks for a resume of its own, which we do not use.
+
+    def suggest(self, trial_id: str) -> Any:
+        with self._halting_if_unwritable():
+            if self.interrupt.stopping:
+                return Searcher.FINISHED
+            if not (self.schedule.ready() or self.schedule.running):
+                self.workers.slots(0)
+                return Searcher.FINISHED
+            free = self.workers.slots(self.schedule.startable + len(self.crowding.held)) - len(self.packs)
+            if free > 0 and (records := self._next_pack(free)) is not None:
+                self._begin(trial_id, records)
+                return {"pack": ray.put([self._brief(record) for record in records])}
+        return None
+
+    def _next_pack(self, free: int) -> list[Record] | None:
+        running = [record for pack in self.packs.values() for record in pack.records]
+        if not self.crowding.has_room(running, len(self.packs)):
+            return None
+        if self.schedule.ready():
+            even_share = math.ceil(self.schedule.startable / free)
+            return self.schedule.take_pack(min(self.schedule.pack_limit(bool(self.workers.gpus)), even_share))
+        if self.crowding.held:
+            if not self.crowding.has_room([self.crowding.held[0]], len(self.packs)):
+                return None
+            self.schedule.release(self.crowding.held.popleft(), again=True)
+            return self.schedule.take_pack(1)
+        # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
+        return [] if self.schedule.confirm_ahead and self.workers.keeps_warm else None
+
+    def _begin(self, trial_id: str, records: list[Record]) -> None:
+        self.packs[trial_id] = RunningPack(records)
+        for pack in self.packs.values():
+            pack.crowd = max(pack.crowd, len(self.packs))
+        for record in records:
+            self.outputs.begin(record)
+
+    def should_pause(self, pack: RunningPack) -> bool:
+        with self._halting_if_unwritable():
+            if not pack.records and (self.schedule.ready() or self.crowding.held or not self.schedule.confirm_ahead):
+                return True
+        return self.interrupt.stopping
+
+    def should_retire(self, pack: RunningPack) -> bool:
+        """A held trial is next, and must not inherit what earlier ones have left in a worker's memory."""
+        return pack.retires_worker or (bool(self.crowding.held) and not self.schedule.startable)
+
+    def receive(self, pack: RunningPack, updates: list[Update]) -> None:
+        for update in updates:
+            record = self.ledger.records[update.trial]
+            if record.state == "pruned":
+                continue
+            if update.state == "failed":  # whether it is final is decided when its pack ends
+                pack.errors[update.trial] = update.error or ""
+                update = replace(update, state="unfinished", error=None)
+            elif update.state != "unfinished":
+                self.any_works |= not record.slot.configuration.baseline
+            if update.checkpoint:
+                pack.has_saved = True
+                self.retries.forgive(update.trial)
+            self._record(update)
+            if self.pruner and record.state == "unfinished" and self._hopeless(self.pruner, record, update):
+                self._record(Update(trial=update.trial, state="pruned", seconds=update.seconds))
+
+    def _hopeless(self, pruner: Pruner, record: Record, update: Update) -> bool:
+        if update.rung and update.rung[0] in record.rungs:
+            return pruner.condemns(record, update.rung[0])
+        return record.slot.stage == "search" and is_pruned(self.ledger, record.slot.configuration)
+
+    def keep_output(self, records: list[Record], output: bytes) -> None:
+        with self._halting_if_unwritable():
+            for record in records:
+                self.outputs.append(record, output)
+
+    def look_for_hangs(self) -> None:
+        for pack in self.packs.values():
+            if pack.watch:
+                if output := pack.watch.tick():
+                    self.keep_output(pack.unfinished, output)
+                if warning := pack.watch.warning():
+                    self.progress.name_silent(pack.unfinished, warning)
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        if not error and trial_id in self.packs:  # Tune tells only callbacks what the error was.
+            self._end(self.packs.pop(trial_id), None)
+
+    def on_death(self, trial_id: str, rays_error: str) -> None:
+        if (pack := self.packs.pop(trial_id, None)) is None:
+            return
+        remains = pack.watch.remains() if pack.watch else Remains(b"", "", kernel_killed=False)
+        death = diagnose(rays_error, remains, pack.watch.hang if pack.watch else None)
+        self.keep_output(pack.unfinished, remains.output + remains.stacks.encode(errors="replace"))
+        if death.kind == "memory":  # Any of the others may be the one that holds it.
+            for other in self.packs.values():
+                other.retires_worker = True
+        self._end(pack, death)
+
+    def _end(self, pack: RunningPack, death: Death | None) -> None:
+        for record in pack.records:
+            if record.state == "unfinished" and not self.interrupt.stopping:
+                if self._may_be_crowded_out(record, pack, death):
+                    self.crowding.hold(record, pack.crowd)
+                    continue
+                # One more try would only be one more wait, or fill the memory once more.
+                if (death and death.kind in ("hang", "memory")) or self.retries.is_last(record.trial):
+                    self._fail(record, pack.errors.get(record.trial), death or Death("unknown"))
+            with self._halting_if_unwritable():
+                self.schedule.release(record, again=record.state == "unfinished")
+            if self.pruner:
+                self.pruner.note(record)
+            if record.state == "failed" and not self.any_works:
+                self._stop_if_hopeless(record)
+
+    def _may_be_crowded_out(self, record: Record, pack: RunningPack, death: Death | None) -> bool:
+        """Memory is a trial's own fault only on a second try, alone in a new worker, that has saved no progress."""
+        if death is None or death.kind != "memory":
+            return False
+        alone = pack.crowd == 1 and len(pack.records) == 1 and not pack.reuses_worker
+        return not (alone and self.crowding.was_held(record)) or pack.has_saved
+
+    def _fail(self, record: Record, raised: str | None, death: Death) -> None:
+        error = raised or death.error(record.slot.configuration.params)
+        if not raised:  # An exception has printed itself.
+            self.keep_output([record], error.encode(errors="replace"))
+        self._record(
+            Update(trial=record.trial, state="failed", error=with_output_named(error, output_name(record.trial)))
+        )
+        self.progress.name_failed(record, self.outputs.path(record))
+        if death.kind == "hang":  # so that the arms which work do not wait behind this one's other trials
+            self.schedule.put_last({record.slot.configuration.arm})
+
+    def _stop_if_hopeless(self, failed: Record) -> None:
+        self.retries.note_failure(failed)
+        self.schedule.put_last(self.retries.failed_arms)
+        if self.retries.hopeless(self.schedule.arms) and self.schedule.startable:
+            self.interrupt.halt(f"{failed.error}\nEvery arm that was tried fails this way, so the study has stopped.")
+
+    def _record(self, update: Update) -> None:
+        with self._halting_if_unwritable():
+            self.ledger.update(update)
+            self.progress.update(update)
+
+    @contextmanager
+    def _halting_if_unwritable(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.interrupt.halt(cannot_write(error))
+
+    def _brief(self, record: Record) -> tuple[Assignment, bytes | None]:
+        slot, resume = record.slot, self.ledger.resume_state(record.trial)
+        assignment = Assignment(
+            trial=record.trial,
+            method=slot.configuration.method,
+            params=slot.configuration.params,
+            seed=slot.seed,
+            score_test=slot.stage == "confirm",
+            objective=self.schedule.plan.sweep.objective,
+            prunable=self.pruner is not None and (slot.round, slot.seed) == (0, 0),
+            compile_from=self.schedule.plan.compile_from(slot.configuration.params, on_gpu=bool(self.workers.gpus)),
+        )
+        return assignment, resume.read_bytes() if resume.exists() else None
+
+
+class ResultCallback(tune.Callback):
+    """Carries results and errors to the searcher, which Tune shows only some, and pauses back to workers."""
+
+    def __init__(self, searcher: PackSearcher) -> None:
+        self.searcher = searcher
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
+        self.searcher.look_for_hangs()
+
+    def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
+        """Once Tune has given up waiting for a pack, it would wait again for its worker to stop."""
+        if self.searcher.interrupt.stopping:
+            for trial in trials:
+                pack = self.searcher.packs.get(trial.trial_id)
+                if pack and pack.watch and trial.is_finished():
+                    pack.watch.kill()
+
+    def on_trial_result(self, iteration: int, trials: list, trial: TuneTrial, result: dict, **info: Any) -> None:
+        searcher, pack = self.searcher, self.searcher.packs[trial.trial_id]
+        if mismatch := result.get("mismatch"):
+            searcher.interrupt.halt(f"error: {mismatch}")
+        if recording := result.pop("recording", None):
+            pack.watch, pack.reuses_worker = Watch(recording, searcher.schedule.plan.step_timeout), result["reused"]
+        elif pack.watch:
+            pack.watch.heard()
+        searcher.keep_output(pack.unfinished, result.pop("output", b""))
+        if updates := result.pop("updates", None):
+            with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.
+                searcher.receive(pack, ray.get(updates))
+        if result["done"]:
+            result[RETIRE] = result.get("bloated") or searcher.should_retire(pack)
+        elif worker := worker_of(trial):
+            # An actor runs one caller's calls in order, so these land before Tune's next step.
+            if pruned := [record.trial for record in pack.records if record.state == "pruned"]:
+                worker.drop.remote(pruned)
+            if searcher.should_pause(pack):
+                worker.pause.remote()
+
+    def on_trial_error(self, iteration: int, trials: list, trial: TuneTrial, **info: Any) -> None:
+        self.searcher.on_death(trial.trial_id, error_of(trial))
+
+
+class InterruptStopper(tune.Stopper):
+    """Ends the run if workers have not paused soon after an interrupt."""
+
+    def __init__(self, interrupt: Interrupt) -> None:
+        self.interrupt = interrupt
+
+    def __call__(self, trial_id: str, result: dict) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.interrupt.overdue or self.interrupt.halt_overdue

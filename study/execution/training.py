@@ -1,0 +1,47 @@
+"""Running a schedule on Ray Tune."""
+
+import logging
+import warnings
+from pathlib import Path
+
+from ray import tune
+
+from study.base.interrupt import Interrupt
+from study.execution.progress import Progress
+from study.execution.ray_internals import NewestFirst, tune_overridden
+from study.execution.searcher import InterruptStopper, PackSearcher, ResultCallback
+from study.execution.workers import Workers
+from study.scheduling.schedule import Schedule
+from trainables.training.tune import PackTrainable
+from trainables.versions import training_software
+
+
+def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: Path) -> None:
+    plan = schedule.plan
+    trainable = tune.with_parameters(
+        PackTrainable, methods=plan.methods, data=plan.data, init=plan.init, software=training_software()
+    )
+    for name in ("ray", "ray.tune", "ray.train"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    with Progress(schedule) as progress, warnings.catch_warnings(action="ignore"), tune_overridden():
+        searcher = PackSearcher(schedule, workers, progress, interrupt)
+        tune.Tuner(
+            tune.with_resources(trainable, {"cpu": 1, "gpu": workers.gpus}),
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                scheduler=NewestFirst(),
+                num_samples=-1,
+                max_concurrent_trials=workers.most,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="tune",
+                storage_path=str(scratch),
+                verbose=0,
+                callbacks=[ResultCallback(searcher)],
+                stop=InterruptStopper(interrupt),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()

@@ -1,0 +1,1 @@
+"""From a sweep and a launch's flags to a plan, or to a refusal."""

@@ -1,0 +1,102 @@
+"""How much disk and time a study will take."""
+
+import os
+import resource
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from rich.filesize import decimal
+
+from study.planning.distributions import label, points
+from study.planning.plan import Plan
+from study.scheduling.schedule import Schedule
+from study.storage.records import Configuration
+from trainables.errors import BadInput
+from trainables.hardware import best_device, tune_worker
+from trainables.training.pace import trial_seconds
+from trainables.training.pack import pack_key
+
+PICTURE_IMAGES = 60
+BOOKKEEPING = 20_000
+"""Bytes of log, database and tables for a trial."""
+MOST_BUILT = 12
+TRAINING_COPIES = 4
+"""Of the weights: themselves, their gradients and two moments."""
+SIZE_KEYS = ("latent", "encoder", "decoder", "head")
+
+
+def disk_bytes(schedule: Schedule) -> int | None:
+    """When the study has finished: each trial's checkpoints, MLflow's copies of them, and the exported model."""
+    plan, sizes = schedule.plan, []
+    for configuration in _spread(schedule):
+        if (weights := _weight_bytes(plan, configuration)) is None:
+            return None
+        sizes.append(
+            (weights + PICTURE_IMAGES * plan.data.train.images[0].numel())
+            * (1 + bool(configuration.params["eval_every"]))
+        )
+    trials = schedule.search_trials + schedule.confirm_trials
+    return round(2 * (trials + bool(schedule.confirm_seeds)) * fmean(sizes) + trials * BOOKKEEPING)
+
+
+def require_memory(schedule: Schedule) -> None:
+    """Refuse a model that this machine's processes could not hold while they train it."""
+    for configuration in _spread(schedule):
+        needed = TRAINING_COPIES * (_weight_bytes(schedule.plan, configuration) or 0)
+        if needed > _memory_limit():
+            sizes = label({key: configuration.params[key] for key in SIZE_KEYS if key in configuration.params})
+            raise BadInput(
+                f"{configuration.name} needs {decimal(needed)} of memory to train, and there is "
+                f"{decimal(_memory_limit())}; lower one of {sizes}"
+            )
+
+
+def _memory_limit() -> int:
+    """The least of the machine's memory, a container's, and what `ulimit -v` allows."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+def _weight_bytes(plan: Plan, configuration: Configuration) -> int | None:
+    """Counted on tensors that take no memory. None where a user's method cannot be built that way."""
+    try:
+        with torch.device("meta"), redirect_stdout(sys.stderr):
+            method = plan.methods[configuration.method].create(configuration.params, plan.data.shape, 0)
+    except (Exception, SystemExit):
+        return None
+    return sum(tensor.nbytes for tensor in method.state_dict().values())
+
+
+def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
+    """Of one GPU or one core, for the trials left."""
+    plan = schedule.plan
+    if not all(method.is_built_in() for method in plan.methods.values()):
+        return None  # A dry run must not run a user's loss.
+    if plan.gpu_share == 1 and not on_gpu:
+        return None  # One step of a ResNet can take a minute.
+    tune_worker()
+    data, timed, seconds = plan.data.to(best_device() if on_gpu else torch.device("cpu")), {}, []
+    for configuration in _spread(schedule):
+        method, params = plan.methods[configuration.method], configuration.params
+        # Fractions are rates and weights, which cost nothing unless they switch a term on.
+        kind = method, *(bool(value) if isinstance(value, float) else value for value in params.values())
+        if kind not in timed:
+            members = min(schedule.pack_limit(on_gpu), schedule.left) if pack_key(method, params) else 1
+            try:
+                timed[kind] = trial_seconds(method, params, data, max(members, 1))
+            except (FloatingPointError, RuntimeError, MemoryError):  # it diverges at once, or does not fit
+                continue
+        seconds.append(timed[kind])
+    return schedule.left * fmean(seconds) / 3600 if seconds else None
+
+
+def _spread(schedule: Schedule) -> list[Configuration]:
+    configurations = [*schedule.configurations.values()]
+    configurations += [schedule.plan.configuration(points(space, 1)[0], sampled=True) for space, _ in schedule.ranges]
+    return configurations[:: len(configurations) // MOST_BUILT + 1]

@@ -1,0 +1,121 @@
+"""The plan in words: a launch's first lines, and all of a dry run."""
+
+from typing import Any
+
+from rich.filesize import decimal
+
+from study.analysis.theory import predicted_collapse
+from study.planning.distributions import grid_size, has_range, label, points, varied
+from study.planning.plan import Plan
+from study.scheduling.schedule import Schedule
+from trainables.data.cutting import CUT
+from trainables.data.phrases import a_few
+from trainables.data.splits import Data
+
+SHOWN_POINTS = 7
+SHOWN_CLASSES = 10
+
+
+def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str:
+    plan = schedule.plan
+    sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
+    configurations = schedule.search_trials // schedule.seeds
+    trials = f"{schedule.search_trials} search (configurations: {configurations}, seeds: {schedule.seeds})"
+    trials += f" + {schedule.confirm_trials} confirm" if schedule.confirm_seeds else ", no confirm stage"
+    if schedule.confirm_seeds and plan.audit_size and plan.sweep.objective != "elbo":
+        trials += f", then an audit on {min(plan.audit_size, len(plan.data.test)):,} images"
+    if schedule.ledger.records:
+        trials += f"; up to {schedule.left} left to run" if schedule.left else "; none left to run"
+    unsaid = [*plan.data.sizes, *(["eps", "attack_steps"] if plan.sweep.objective == "elbo" else [])]
+    lines = {
+        "study": f"{plan.name}, {plan.scale} scale",
+        "data": f"{plan.data.name}, {sizes}",
+        "trials": trials,
+        "hardware": hardware,
+        **_data_lines(plan.data),
+        "axis": label(varied(plan.axis)),
+        "nuisance": label(varied(plan.nuisance)) or "none",
+        "baselines": plan.definition["baselines"],
+        "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
+    }
+    if idle := plan.idle:
+        lines["no effect"] = "; ".join(f"{key} while {reason}" for key, reason in idle.items())
+    lines |= plan.notes
+    if disk := estimates.get("disk_bytes"):
+        lines["disk"] = f"about {decimal(round(disk))} when finished"
+    for unit, key in (("core", "core_hours"), ("GPU", "gpu_hours")):
+        if hours := estimates.get(key):
+            amount, span = (hours, "hours") if hours >= 1 else (60 * hours, "minutes")
+            lines["time"] = (
+                f"about {float(f'{amount:.2g}'):,.12g} {unit}-{span} of uncompiled steps, from timing a few here"
+            )
+    if plan.sweep.fit and plan.fitted:
+        budget = f"{plan.trials * plan.fit_budget} configurations to another arm's {plan.trials}"
+        lines["fitted"] = f"{label(varied(plan.fitted))} where {label(plan.sweep.fit.where)}, with {budget}"
+    if plan.eigenvalues:
+        shares = ", ".join(f"{percent:.0f}% at {point}" for point, percent in _predictions(plan).items())
+        lines["collapse"] = f"linear theory predicts {shares}"
+    return "\n".join([plan.sweep.question, *(f"  {name:<10} {text}" for name, text in lines.items())])
+
+
+def sizes(schedule: Schedule) -> dict[str, Any]:
+    """What `--dry-run --json` prints."""
+    return {
+        "study": schedule.plan.name,
+        "definition": schedule.plan.definition,
+        "data": _data_figures(schedule.plan.data),
+        "configurations": list(schedule.configurations),
+        "configurations_to_sample": len(schedule.proposals),
+        "search_trials": schedule.search_trials,
+        "confirm_trials": schedule.confirm_trials,
+        "trials_left": schedule.left,
+        "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
+    }
+
+
+def _data_lines(data: Data) -> dict[str, str]:
+    """What was understood of the data, so that a misreading shows before anything trains."""
+    channels, height, width = data.shape
+    names = list(data.class_sizes)
+    sources = []
+    for split, origin in data.origins.items():
+        sources.append(f"{data.sizes[f'{split}_size']:,} {split} {origin if origin == CUT else f'from {origin}'}")
+    lines = {
+        "images": f"{height}×{width} pixels (height × width), {'grey' if channels == 1 else 'colour'}",
+        "classes": (
+            f"{len(names):,} ({a_few(names, SHOWN_CLASSES)}); "
+            f"the commonest has {data.train.commonest_share:.1%} of the training images"
+        ),
+        "splits": "; ".join(sources),
+    }
+    if shared := [f"{count:,} of the {split} images" for split, count in data.overlap.items() if count]:
+        lines["overlap"] = f"an earlier split also holds {' and '.join(shared)}"
+    if data.left_out:
+        lines["left out"] = "; ".join(data.left_out)
+    return lines
+
+
+def _data_figures(data: Data) -> dict[str, Any]:
+    return {
+        "shape": list(data.shape),
+        "classes": list(data.class_sizes),
+        "train": len(data.train),
+        "val": len(data.val),
+        "test": len(data.test),
+        "commonest_share": data.train.commonest_share,
+        "sources": data.origins,
+        "overlap": data.overlap,
+        "left_out": data.left_out,
+    }
+
+
+def _predictions(plan: Plan) -> dict[str, float]:
+    """For each σ² on the axis, or a spread of those in its range."""
+    space = plan.axis | plan.nuisance
+    deciding = {key: choice for key, choice in space.items() if key in ("sigma2", "latent", "learn_sigma2")}
+    others = points(space, 1)[0]
+    found = points(deciding, SHOWN_POINTS if has_range(deciding) else grid_size(deciding))
+    return {
+        label(point): predicted_collapse(plan.eigenvalues, plan.configuration(others | point).params)
+        for point in sorted(found, key=lambda point: point["sigma2"])
+    }

@@ -1,0 +1,172 @@
+"""What a study's log says, built up one event at a time."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from study.analysis.table import Audit
+from study.storage.records import Configuration, Record, Slot
+from trainables.errors import BadInput
+from trainables.training.messages import Point
+
+FORMAT = 1
+REQUEST_KEYS = ("axis", "seeds", "trials", "confirm_seeds")
+UNKNOWN = Configuration("unknown", "unknown", "unknown", "unknown", {}, baseline=False, sampled=False)
+"""Stands in for the configuration of a trial whose first line in the log is damaged."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How far a study had come when one launch ended, or has come while it runs."""
+
+    launch: dict[str, Any]
+    trials: int
+    """How many had started, in this launch or before."""
+    rounds: int
+    ended_search_trials: int
+    round_has_ended: bool
+    """Whether there was a confirm round, with all its seeds."""
+
+    @property
+    def search_has_ended(self) -> bool:
+        return self.ended_search_trials >= self.launch["search_trials"]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every trial that the launch asked for has ended."""
+        confirming = self.launch["confirm_seeds"] and self.rounds and not self.round_has_ended
+        return self.search_has_ended and not confirming
+
+    def counts(self, record: Record) -> bool:
+        """Whether the trial was part of the study then."""
+        return record.trial < self.trials and _is_wanted(record, self.launch["withdrawn"])
+
+
+class History:
+    def __init__(self) -> None:
+        self.study: dict[str, Any] = {}
+        self.launches: list[dict[str, Any]] = []
+        self.rounds: list[list[str]] = []
+        """The configurations that each round confirms, the winner first."""
+        self.records: list[Record] = []
+        self.by_key: dict[tuple[str, int, int], Record] = {}
+        self.configurations: dict[str, Configuration] = {}
+        self.audits: dict[int, Audit] = {}
+        """The last of each audited trial, the latest last."""
+        self.val_images = self.val_commonest = 0
+        """How many validation images there are, and how many of them the commonest class has."""
+        self._earlier_outcomes: list[Outcome] = []
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """One for each launch."""
+        return [*self._earlier_outcomes, self._outcome()] if self.launches else []
+
+    def counts(self, record: Record) -> bool:
+        """Whether the last launch asks for this trial."""
+        return _is_wanted(record, self.launches[-1]["withdrawn"] if self.launches else ())
+
+    def _outcome(self) -> Outcome:
+        launch, last_round = self.launches[-1], len(self.rounds)
+        ended = [record.slot.round for record in self.records if record.state != "unfinished" and self.counts(record)]
+        wanted = len(self.rounds[-1]) * launch["round_seeds"] if self.rounds else 0
+        return Outcome(launch, len(self.records), last_round, ended.count(0), 0 < wanted <= ended.count(last_round))
+
+    def apply(self, event: dict[str, Any]) -> None:
+        match event["event"]:
+            case "study":
+                if event["format"] > FORMAT:
+                    raise BadInput("it was written by a newer release; upgrade to open it")
+                self.study = event
+            case "definition":
+                self.study["definition"] = event["definition"]
+            case "launch":
+                self._apply_launch(event)
+            case "round":
+                self.rounds.append(event["configurations"])
+            case "trial":
+                self._apply_trial(event)
+            case "attempt":
+                self._apply_attempt(self._record(event["trial"], event["time_ms"]))
+            case "update":
+                self._apply_update(self._record(event["trial"], event["time_ms"]), event)
+            case "discard":
+                old = self._record(event["trial"], event["time_ms"])
+                fresh = Record(old.trial, old.slot, old.started_ms, attempts=old.attempts)
+                self.records[old.trial] = self.by_key[old.slot.key] = fresh
+                self.audits.pop(old.trial, None)
+            case "audit":
+                self._apply_audit(Audit(**event["audit"]), event["time_ms"])
+
+    def _record(self, trial: int, time_ms: int) -> Record:
+        """Trials are numbered in the order of their first lines, so a gap is a line that was damaged."""
+        if trial > len(self.records) + 10_000:
+            raise ValueError(f"there is no trial {trial}")
+        while len(self.records) <= trial:
+            self.records.append(Record(len(self.records), Slot(UNKNOWN, 0, len(self.records)), time_ms))
+        return self.records[trial]
+
+    def _apply_launch(self, event: dict[str, Any]) -> None:
+        if "requests" not in event:  # The first release asked for the union of all its launches.
+            before: dict[str, Any] = self.launches[-1] if self.launches else {"requests": [], "round_seeds": 0}
+            event["requests"] = [*before["requests"], {key: event[key] for key in REQUEST_KEYS}]
+            event |= {"round_seeds": max(before["round_seeds"], event["confirm_seeds"]), "withdrawn": []}
+        event["withdrawn"] = frozenset(event["withdrawn"])
+        val_sizes = [val for _, val, _ in event["classes"].values()]
+        self.val_images, self.val_commonest = sum(val_sizes), max(val_sizes)
+        if self.launches:
+            self._earlier_outcomes.append(self._outcome())
+        self.launches.append(event)
+
+    def _apply_trial(self, event: dict[str, Any]) -> None:
+        configuration = Configuration(**event["configuration"])
+        configuration = self.configurations.setdefault(configuration.name, configuration)
+        slot = Slot(configuration, event["round"], event["seed"])
+        record = self._record(event["trial"], event["time_ms"])
+        record.slot, self.by_key[slot.key] = slot, record
+        # Where a round's own line is damaged, its trials tell what it said, since the winner's start first.
+        self.rounds += [[] for _ in range(slot.round - len(self.rounds))]
+        if slot.round and configuration.name not in self.rounds[slot.round - 1]:
+            self.rounds[slot.round - 1].append(configuration.name)
+
+    def _apply_attempt(self, record: Record) -> None:
+        record.attempts, record.launch = record.attempts + 1, len(self.launches) - 1
+        record.state, record.error, record.ended_ms = "unfinished", None, None
+        if self.launches:
+            record.code_versions.add(self.launches[-1]["code_version"])
+
+    def _apply_update(self, record: Record, event: dict[str, Any]) -> None:
+        points = [Point(*point) for point in event["points"]]
+        # A resumed trial repeats the epochs after its checkpoint; the first report of each stands.
+        logged = record.curve[-1].epoch if record.curve else 0
+        record.curve += [point for point in points if point.epoch > logged]
+        record.state, record.error, record.seconds = event["state"], event["error"], event["seconds"]
+        record.best_epoch = event["best_epoch"] or record.best_epoch
+        if event["precision"]:
+            record.precisions.add(event["precision"])
+        record.compiled |= event.get("compiled", False)
+        if "digest" not in event:
+            record.has_unknown_checkpoints = True
+        elif event["digest"]:
+            record.digests.append(event["digest"])
+        if record.state != "unfinished":
+            record.ended_ms = event["time_ms"]
+        if event.get("rung"):
+            record.rungs.setdefault(*event["rung"])
+        if record.settled and record.state != "pruned":
+            record.metrics = points[-1].metrics
+            if points[-1].epoch <= logged:
+                record.curve.append(points[-1]._replace(epoch=logged + 1))
+
+    def _apply_audit(self, audit: Audit, time_ms: int) -> None:
+        record, scores = self.records[audit.trial], {"test/worst_case_accuracy": audit.worst_case}
+        if record.state != "complete" or record.slot.configuration == UNKNOWN:
+            return  # A line of that trial's is damaged, so it will be trained and audited again.
+        self.audits.pop(audit.trial, None)
+        self.audits[audit.trial] = audit
+        record.metrics = record.metrics | scores
+        record.curve.append(Point(record.curve[-1].epoch, time_ms, scores))
+
+
+def _is_wanted(record: Record, withdrawn: Collection[int]) -> bool:
+    return record.trial not in withdrawn and record.slot.configuration is not UNKNOWN

@@ -1,0 +1,195 @@
+"""The results table: one row per trial, derived from the ledger."""
+
+import io
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from study.analysis.chance import is_at_chance
+from study.analysis.table import About, Dimension, Extension, Row, Table
+from study.base.text import command, in_order
+from study.storage.history import Outcome
+from study.storage.ledger import Ledger, is_whole
+from study.storage.records import Record
+from trainables.files import write_atomically
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+PARQUET = "trials.parquet"
+COLUMNS = {
+    "trial": "int64",
+    "stage": "string",
+    "round": "int64",
+    "state": "string",
+    "counted": "bool",
+    "at_chance": "bool",
+    "arm": "string",
+    "configuration": "string",
+    "baseline": "bool",
+    "method": "string",
+    "alias": "string",
+    "seed": "int64",
+    "mlflow_run_id": "string",
+    "checkpoint": "string",
+    "best_checkpoint": "string",
+    "best_epoch": "int64",
+    "seconds": "float64",
+    "precision": "string",
+    "compiled": "bool",
+    "code_version": "string",
+    "error": "string",
+}
+
+
+def row(ledger: Ledger, record: Record) -> Row:
+    slot, configuration = record.slot, record.slot.configuration
+    return {
+        "trial": record.trial,
+        "stage": slot.stage,
+        "round": slot.round,
+        "state": record.state,
+        "counted": ledger.counts(record),
+        "at_chance": _is_at_chance(ledger, record),
+        "arm": configuration.arm,
+        "configuration": configuration.name,
+        "baseline": configuration.baseline,
+        "method": configuration.method,
+        "alias": configuration.alias,
+        "seed": slot.seed,
+        "checkpoint": str(ledger.checkpoint(record.trial)) if record.state == "complete" else None,
+        "best_checkpoint": str(best) if (best := ledger.best_checkpoint(record.trial)) else None,
+        "best_epoch": record.best_epoch,
+        "seconds": record.seconds,
+        "precision": " ".join(sorted(record.precisions)) or None,
+        "compiled": record.compiled,
+        "code_version": " ".join(sorted(record.code_versions)) or None,
+        "error": record.error,
+        **configuration.params,
+        **record.metrics,
+    }
+
+
+def _is_at_chance(ledger: Ledger, record: Record) -> bool:
+    if record.state != "complete" or ledger.study["definition"]["objective"] == "elbo":
+        return False
+    return is_at_chance(record.metrics["val/clean_accuracy"], ledger.val_images, ledger.val_commonest)
+
+
+def results_table(ledger: Ledger) -> Table:
+    """The study as it is, or while an extension is unfinished, as it was when it last had all its trials."""
+    outcomes = ledger.outcomes
+    shown = next((outcome for outcome in reversed(outcomes) if outcome.is_complete), outcomes[-1])
+    rows: list[Row] = [row(ledger, record) | {"counted": shown.counts(record)} for record in ledger.records]
+    for cells in rows:
+        cells |= {key: None for key in ("checkpoint", "best_checkpoint") if cells[key] and not is_whole(cells[key])}
+    return Table(
+        _about(ledger, shown, outcomes[-1]),
+        [cells for cells in rows if cells["counted"]],
+        {record.trial: record.curve for record in ledger.records},
+        uncounted=[cells for cells in rows if not cells["counted"]],
+    )
+
+
+def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
+    definition, launch = ledger.study["definition"], shown.launch
+    configurations = {r.slot.configuration.name: r.slot.configuration for r in ledger.records if shown.counts(r)}
+    space, extension = _dimensions(launch), None
+    if latest.launch["options"] != launch["options"]:
+        ended, wanted = latest.ended_search_trials, latest.launch["search_trials"]
+        extension = Extension(ended, wanted, options_here(ledger, latest.launch))
+    return About(
+        study=ledger.folder.name,
+        question=launch["question"],
+        scale=definition["scale"],
+        data=definition["data"],
+        objective=definition["objective"],
+        axis=list(launch["axis"]),
+        space=space,
+        sampled=any(c.from_range for c in configurations.values()),
+        fitted=list(dict.fromkeys(c.arm for c in configurations.values() if c.sampled and not c.from_range)),
+        search_trials=launch["search_trials"],
+        confirm_seeds=launch["round_seeds"],
+        confirm_all=launch["confirm_all"],
+        eigenvalues=launch["eigenvalues"],
+        rounds=ledger.rounds[: shown.rounds],
+        audits=list(ledger.audits.values()),
+        classes=launch["classes"],
+        definition=definition,
+        commands=list(dict.fromkeys(command(options_here(ledger, earlier)) for earlier in ledger.launches)),
+        options=options_here(ledger, launch),
+        union=_union(launch, space),
+        defaults=launch.get("defaults", {}),
+        extension=extension,
+        damaged_lines=ledger.damaged_lines,
+        sweep_file=launch["sweep_file"],
+        versions=launch["versions"] | {"commit": launch["commit"], "code version": launch["code_version"]},
+    )
+
+
+def options_here(ledger: Ledger, launch: dict[str, Any]) -> dict[str, Any]:
+    """A launch's options, pointed at this folder, which may be a copy under another name or in another store."""
+    options, name, store = dict(launch["options"]), ledger.folder.name, ledger.folder.parent
+    if launch.get("study") != name:
+        options["name"] = name
+        if "study" in launch:
+            options["cluster"] = None
+    usual = os.environ.get("STUDY_STORE") or "results"
+    if not options.get("cluster") and Path(options.get("store") or usual).expanduser().resolve() != store:
+        options["store"] = None if Path(usual).expanduser().resolve() == store else str(store)
+    return options
+
+
+def _union(launch: dict[str, Any], space: dict[str, Dimension]) -> dict[str, Any]:
+    """The options by which all requests in force go beyond this launch's own."""
+    union: dict[str, Any] = {"settings": {}}
+    for key, own in launch["axis"].items():
+        if any(request["axis"][key] != own for request in launch["requests"]):
+            union["settings"][key] = space[key].as_setting()
+    for key in ("seeds", "trials"):
+        if (most := max(request[key] for request in launch["requests"])) > launch[key]:
+            union[key] = most
+    return union
+
+
+def _dimensions(launch: dict[str, Any]) -> dict[str, Dimension]:
+    """The union of what the requests in force ask for, from Optuna's JSON."""
+    asked = defaultdict(list)
+    for request in launch["requests"]:
+        for key, text in (request["axis"] | launch["nuisance"]).items():
+            asked[key].append(json.loads(text)["attributes"])
+    dimensions = {}
+    for key, choices in asked.items():
+        values = in_order({value for c in choices for value in c.get("choices") or (c["low"], c["high"])})
+        ranges = [choice for choice in choices if "low" in choice]
+        least, most = launch["limits"].get(key, (-math.inf, math.inf))
+        if ranges:
+            values = [value for value in values if value is not None]
+        log = bool(ranges) and all(choice["log"] for choice in ranges) and values[0] > 0
+        dimensions[key] = Dimension(
+            values=[] if ranges else values, low=values[0], high=values[-1], log=log, least=least, most=most
+        )
+    return dimensions
+
+
+def as_arrow(table: Table, run_ids: Mapping[int, str]) -> "pa.Table":
+    import pyarrow as pa
+
+    rows: list[Row] = [row | {"mlflow_run_id": run_ids.get(row["trial"])} for row in (*table.rows, *table.uncounted)]
+    rows.sort(key=lambda row: row["trial"])
+    others = sorted({key for row in rows for key in row} - COLUMNS.keys(), key=lambda key: ("/" in key, key))
+    columns = {key: pa.array([row.get(key) for row in rows], COLUMNS.get(key)) for key in (*COLUMNS, *others)}
+    return pa.table(columns, metadata={"study": json.dumps(asdict(table.about))})
+
+
+def write_parquet(table: Table, run_ids: Mapping[int, str], folder: Path) -> Path:
+    import pyarrow.parquet as pq
+
+    pq.write_table(as_arrow(table, run_ids), content := io.BytesIO())
+    write_atomically(folder / PARQUET, content.getvalue())
+    return folder / PARQUET

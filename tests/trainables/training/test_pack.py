@@ -1,0 +1,132 @@
+"""A member of a pack is its solo run. Needs torch alone, and uses a GPU too where there is one."""
+
+import math
+
+import pytest
+import torch
+
+from tests.trainables.methods.test_contract import DEVICES, on
+from trainables.checkpoint import from_bytes
+from trainables.data.named import load_data
+from trainables.method import METHODS
+from trainables.training.messages import Assignment
+from trainables.training.pack import Pack, pack_key
+from trainables.training.stack import Stack
+from trainables.training.trial import Trial
+
+SMALL = {"epochs": 2, "batch_size": 250, "latent": 8, "encoder": "32", "decoder": "32", "attack_steps": 3, "eps": 0.03}
+SMALL |= {"batch_norm": True, "decoder_noise": True, "post_epochs": 1, "train_attack_steps": 1, "lr_schedule": "cosine"}
+MEMBERS = [(0, {"lr": 2e-3, "rho": 0.5}), (1, {"lr": 4e-3, "sigma2": 0.2}), (0, {"rho": 0.9, "train_eps": 0.05})]
+CASES = {name: (name, {}) for name in ("vae", "avae", "se", "se_avae", "avae_ss", "linear_vae")} | {
+    "learned sigma2": ("vae", {"preprocessing": "logit", "learn_sigma2": True, "kl_warmup": 1.0, "eval_every": 1}),
+    "analytic": ("linear_vae", {"encoder": "none"}),
+    "conv": ("avae", {"network": "conv", "encoder": "4x4", "decoder": "4x4"}),
+}
+
+
+def trials(data, case="avae", members=MEMBERS, resume=None, precision="fp32", compile_from=math.inf):
+    name, changes = CASES[case]
+    made = []
+    for n, (seed, own) in enumerate(members):
+        params = {key: v for key, v in (SMALL | changes | own).items() if key in METHODS[name].parameters_by_name()}
+        assignment = Assignment(
+            trial=n, method=name, params=params, seed=seed, score_test=True, compile_from=compile_from
+        )
+        made.append(Trial(assignment, METHODS, data, resume[n] if resume else None))
+        made[-1].precision = precision
+    return made
+
+
+def finish(pack):
+    """Each trial's last update."""
+    last = {}
+    while pack.trials:
+        last |= {update.trial: update for update in pack.advance()}
+    return [last[n] for n in sorted(last)]
+
+
+def assert_alike(ours, theirs):
+    """Batched products round differently, and Adam turns that into whole steps for the few weights with no slope."""
+    assert (ours.state, theirs.state) == ("complete", "complete"), ours.error
+    for key, value in theirs.points[-1].metrics.items():
+        room = {"abs": 0.021} if key.endswith("accuracy") else {"rel": 2e-3, "abs": 1e-3}
+        assert ours.points[-1].metrics[key] == pytest.approx(value, **room), key
+    weights = [
+        {k: v for k, v in from_bytes(u.checkpoint)[0].items() if k.startswith("method/")} for u in (ours, theirs)
+    ]
+    gaps = torch.cat([(weights[0][key] - weights[1][key]).abs().flatten().float() for key in weights[1]])
+    assert (gaps > 1e-4).float().mean() < 0.01
+
+
+@pytest.fixture
+def stack_sizes(monkeypatch):
+    step, sizes = Stack.step, []
+    monkeypatch.setattr(Stack, "step", lambda stack: (step(stack), sizes.append(len(stack.loops)))[0])
+    return sizes
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("case", CASES)
+def test_a_member_equals_its_solo_run(digits, case, device, stack_sizes, monkeypatch):
+    data = on(device, digits)
+    solo, members = [trial.advance() for trial in trials(data, case)], trials(data, case)
+    monkeypatch.delattr("trainables.training.trial.score_alone")
+    for ours, theirs in zip(finish(Pack(members)), solo, strict=True):
+        assert_alike(ours, theirs)
+    assert stack_sizes == [3] * members[0].loop.total_steps
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_pack_trains_in_bf16_and_scores_every_task(device, stack_sizes):
+    data = load_data("color-digits", {"train_size": 500, "val_size": 100, "test_size": 100})
+    data = on(device, data)
+    for ours, trial in zip(finish(Pack(trials(data, precision="bf16"))), trials(data), strict=True):
+        theirs = trial.advance().points[-1].metrics
+        assert ours.points[-1].metrics.keys() == theirs.keys()
+        assert ours.points[-1].metrics["val/elbo"] == pytest.approx(theirs["val/elbo"], rel=0.01)
+    assert set(stack_sizes) == {3}
+
+
+def test_a_member_that_diverges_disturbs_no_other(digits):
+    members = [MEMBERS[0], (0, {"lr": 1e9}), MEMBERS[1]]
+    first, broken, last = finish(Pack(trials(digits, members=members)))
+    solo = [trial.advance() for trial in trials(digits, members=members)]
+    assert (broken.state, broken.points[-1].metrics) == ("diverged", solo[1].points[-1].metrics)
+    assert_alike(first, solo[0])
+    assert_alike(last, solo[2])
+
+
+@pytest.mark.parametrize("steps", [3, 8, 9])
+def test_a_member_resumes_in_a_pack_or_alone(digits, steps):
+    pack = Pack(trials(digits, "avae_ss"))
+    states = [[update.checkpoint for update in pack.advance(0, save=True)] for _ in range(steps)][-1]
+    unbroken = finish(Pack(trials(digits, "avae_ss")))
+    assert [u.checkpoint for u in finish(Pack(trials(digits, "avae_ss", resume=states)))] == [
+        u.checkpoint for u in unbroken
+    ]
+    assert_alike(trials(digits, "avae_ss", resume=states)[1].advance(), unbroken[1])
+
+
+def test_a_pack_shrinks_after_running_out_of_memory(digits, stack_sizes, monkeypatch):
+    gradient, members = torch.autograd.grad, [*MEMBERS, (2, {}), (3, {})]
+
+    def short_of_memory(loss, weights, **options):
+        if options.get("allow_unused") and len(weights[0]) > 2:
+            raise torch.OutOfMemoryError
+        return gradient(loss, weights, **options)
+
+    monkeypatch.setattr(torch.autograd, "grad", short_of_memory)
+    for ours, trial in zip(finish(Pack(trials(digits, members=members))), trials(digits, members=members), strict=True):
+        assert_alike(ours, trial.advance())
+    assert set(stack_sizes) == {2}
+
+
+def test_only_what_changes_no_shape_may_differ():
+    class Mine(METHODS["avae"]):
+        pass
+
+    key = pack_key(METHODS["avae"], {"rho": 0.5, "lr": 1, "latent": 8})
+    assert (
+        key == pack_key(METHODS["avae"], {"rho": 0.9, "lr": 2, "latent": 8}) != pack_key(METHODS["avae"], {"latent": 9})
+    )
+    assert pack_key(Mine, {}) is pack_key(METHODS["advcl"], {}) is None

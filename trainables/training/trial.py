@@ -1,0 +1,148 @@
+"""One configuration and one seed, from first step to final checkpoint."""
+
+import math
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from safetensors import SafetensorError
+
+from trainables import checkpoint
+from trainables.data.splits import Data
+from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone
+from trainables.hardware import training_precision
+from trainables.method import Method
+from trainables.randomness import seed_globals
+from trainables.training.activity import doing
+from trainables.training.loop import Loop
+from trainables.training.messages import Assignment, Point, Update, now_ms
+from trainables.training.tracebacks import describe_error
+
+RUNGS = (0.25, 0.5)
+"""Shares of the phase in which a trial may be pruned."""
+
+
+class Trial:
+    def __init__(
+        self,
+        assignment: Assignment,
+        methods: Mapping[str, type[Method]],
+        data: Data,
+        resume: bytes | None = None,
+        init: bytes | None = None,
+    ) -> None:
+        """`resume` is this trial's saved state. `init` is the checkpoint that a parameter of that name stands for."""
+        self.assignment = assignment
+        self.method_class = methods[assignment.method]
+        self.data = data
+        self.resume, self.init = resume, init
+        self.precision = training_precision(data.device)
+        self.splits = ["val", "test"] if assignment.score_test else ["val"]
+        self.attack = assignment.objective != "elbo"
+        self.best_score = -math.inf
+        self.reported = 0
+        """The last epoch that has its point."""
+
+    @cached_property
+    @doing("starting")
+    def loop(self) -> Loop:
+        # Built on first use, inside `advance`, so that a method which cannot be built fails as a trial.
+        seed = self.assignment.seed
+        if not self.method_class.is_built_in():
+            seed_globals(self.data.device, seed, "build")
+        method = self.method_class.create(self.assignment.params, self.data.shape, seed)
+        loop = Loop(method, self.data, seed, self.precision, self.assignment.compile_from)
+        saved = None
+        with suppress(ValueError, SafetensorError):  # from a damaged state, the trial starts again and ends the same
+            saved = checkpoint.from_bytes(self.resume) if self.resume else None
+        if saved:
+            tensors, values = saved
+            loop.restore(tensors, values)
+            self.best_score, self.reported = values["best_score"], loop.epoch
+        elif self.init is not None and "init" in self.assignment.params:
+            checkpoint.start_from(method, self.init)
+        return loop
+
+    @cached_property
+    def rungs(self) -> dict[int, int]:
+        """Each rung's number, by its epoch. One that would come before a schedule has acted is left out."""
+        phases, (phase, earliest) = self.loop.method.phases(), self.loop.method.prunable_phase()
+        epochs = {math.ceil(share * phases[phase]): number for number, share in enumerate(RUNGS)}
+        allowed = {epoch: number for epoch, number in epochs.items() if earliest <= epoch < phases[phase]}
+        return {sum(phases[:phase]) + epoch: n for epoch, n in allowed.items()} if self.assignment.prunable else {}
+
+    def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
+        """Train for `seconds`, or to a rung or the end. Never raises: divergence and errors are results.
+
+        With `save`, an unfinished trial's update carries the state to resume from.
+        """
+        update, deadline = self.new_update(), time.monotonic() + seconds
+        with self.guarded(update):
+            while update.state == "unfinished":
+                if (means := self.loop.step()) is not None:
+                    self.end_epoch(means, update)
+                if update.rung or time.monotonic() >= deadline:
+                    break
+            self.close(update, save)
+        return update
+
+    def new_update(self) -> Update:
+        return Update(trial=self.assignment.trial, precision=self.precision)
+
+    def close(self, update: Update, save: bool) -> None:
+        update.progress, update.seconds = self.loop.steps / self.loop.total_steps, self.loop.seconds
+        update.compiled = self.loop.compiled
+        update.notice, self.loop.notice = update.notice or self.loop.notice, None
+        if save and update.state == "unfinished":
+            tensors, values = self.loop.state()
+            update.checkpoint = checkpoint.to_bytes(tensors, values | {"best_score": self.best_score})
+
+    @contextmanager
+    def guarded(self, update: Update) -> Iterator[None]:
+        """Turns divergence and errors into the update's state."""
+        try:
+            yield
+        except FloatingPointError as error:
+            update.state, update.error = "diverged", str(error)
+            # Logged as the last values, so that no earlier score stands for the trial.
+            worst = {"robust_accuracy": 0.0} if self.attack else {"elbo": -math.inf}
+            worst["clean_accuracy"] = 0.0
+            scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
+            update.points.append(Point(self.reported + 1, now_ms(), scores))
+        except BaseException as error:  # A worker gets no Ctrl-C, so any exit or interrupt is the method's own.
+            update.state, update.error = "failed", describe_error(error, self.assignment.params)
+            with suppress(OSError, ValueError):  # a full disk, or a stream that the user has closed
+                traceback.print_exc()
+
+    @property
+    def splits_due(self) -> list[str]:
+        """Those to score, at the end of an epoch."""
+        every = self.loop.method.config.eval_every
+        if self.loop.steps == self.loop.total_steps:
+            return self.splits
+        return ["val"] if every and self.loop.epoch % every == 0 else []
+
+    @doing("scoring")
+    def end_epoch(self, metrics: dict[str, float], update: Update, scored: Scored | None = None) -> None:
+        """`scored` holds the probes and accuracies, where a pack has computed them."""
+        method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed
+        last = self.loop.steps == self.loop.total_steps
+        if splits := self.splits_due:
+            scored = scored or score_alone(method, self.data, splits, seed, self.attack)
+            classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed)
+            # A curve's points are means over an epoch, but its last value is the finished model's own.
+            metrics = metrics | scores if last else scores | metrics
+            if (objective := scores[f"val/{self.assignment.objective}"]) >= self.best_score:
+                self.best_score, update.best_epoch = objective, epoch
+                update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
+            if last:
+                update.checkpoint, update.state = checkpoint.scored_checkpoint(method, classifiers, seed), "complete"
+        if epoch in self.rungs:
+            name = self.assignment.objective
+            value = metrics[f"val/{name}"] if f"val/{name}" in metrics else objective_score(method, name, seed)
+            # Under a name of its own, so that it never sorts among the scores of finished trials.
+            update.rung, metrics[f"rung/{name}"] = (self.rungs[epoch], value), value
+        update.points.append(Point(epoch, now_ms(), metrics))
+        self.reported = epoch
