@@ -45,9 +45,9 @@ def scored_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: 
 
 
 def start_from(method: Method, content: bytes) -> None:
-    """Take a finished trial's networks and σ², but keep this method's own ρ and classifier."""
+    """Take a finished trial's tensors, except those that the method lists as `not_warm_started`."""
     saved = from_bytes(content)[0]
-    shared = [name for name in method.state_dict() if name.partition(".")[0] not in ("rho", "finetuning")]
+    shared = [name for name in method.state_dict() if name.partition(".")[0] not in method.not_warm_started]
     method.load_state_dict({name: saved[f"method/{name}"] for name in shared}, strict=False)
 
 
@@ -87,6 +87,7 @@ def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: s
     task = description["tasks"][0] if task is None else task
     if task not in description["tasks"]:
         raise unknown("task", task, description["tasks"])
-    method = methods[description["method"]].create(description["params"], tuple(description["shape"]), seed=0)
+    method_class = methods[description["method"]]
+    method = method_class.create(method_class.upgraded(description["params"]), tuple(description["shape"]), seed=0)
     method.load_state_dict({name: tensors[f"method/{name}"] for name in method.state_dict()})
     return Classifier(method, tensors[f"probe/{task}/weight"].clone(), tensors[f"probe/{task}/bias"].clone()).eval()

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import Field, dataclass, field, fields
+from enum import Enum, auto
 from typing import Any, NewType, TypeVar
 
 from trainables.errors import BadInput, unknown
@@ -25,6 +26,54 @@ SCORING = ("eps", "attack_steps", "attack_reach", "protocol", "preprocessing", "
 """What defines the score. These have one value in a study, or arms would not be comparable."""
 
 Number = TypeVar("Number", int, float)
+Default = TypeVar("Default")
+
+
+class Role(Enum):
+    """What a parameter means to a study. A subclass that redeclares a parameter inherits every role but `RADIUS`."""
+
+    SCORING = auto()
+    """It defines the score, so it has one value in a study. Otherwise arms would not be comparable."""
+    SIZE = auto()
+    """It is the number of images in a split."""
+    FILE = auto()
+    """Its value can be a file's name, and so is taken letter for letter."""
+    RADIUS = auto()
+    """It is an attack's radius. A study on photos gives it the radius for photos, unless the user sets it."""
+
+
+def with_role(parameter: Default, *roles: Role) -> Default:
+    """Give roles to a parameter, which is a plain default or a declaration such as `bounded(20, 1)`."""
+    return _with_metadata(parameter, dict.fromkeys(roles, True))
+
+
+def added(parameter: Default, *, earlier: Value) -> Default:
+    """Declare a parameter that came after a release. Studies and checkpoints stored without it take `earlier`."""
+    return _with_metadata(parameter, {"earlier": earlier})
+
+
+def _with_metadata(parameter: Any, metadata: dict[Any, Any]) -> Any:
+    if isinstance(parameter, Field):
+        return field(default=parameter.default, metadata={**parameter.metadata, **metadata})
+    return field(default=parameter, metadata=metadata)
+
+
+def earlier_value(parameter: Field[Any]) -> Any:
+    """Return the value that reproduces the behaviour from before this parameter existed."""
+    return parameter.metadata.get("earlier", parameter.default)
+
+
+def declarations(config: type, name: str) -> list[Field[Any]]:
+    """Return the parameter as this config class declares it, and then as each of its ancestors does."""
+    by_class = [getattr(ancestor, "__dataclass_fields__", {}) for ancestor in config.__mro__]
+    return [declared[name] for declared in by_class if name in declared]
+
+
+def has_role(config: type, name: str, role: Role) -> bool:
+    found = declarations(config, name)
+    if role is Role.RADIUS:  # Whoever redeclares a radius has chosen its value.
+        found = found[:1]
+    return any(role in parameter.metadata for parameter in found)
 
 
 def bounded(default: Number, low: float, high: float = math.inf) -> Number:
@@ -34,7 +83,7 @@ def bounded(default: Number, low: float, high: float = math.inf) -> Number:
 
 def radius(default: float) -> float:
     """An L∞ radius on pixels in 0..1. A study on photos gives it the radius for photos, unless the user sets it."""
-    return field(default=default, metadata={"bounds": (0, 1), "radius": True})
+    return field(default=default, metadata={"bounds": (0, 1), "radius": True, Role.RADIUS: True})
 
 
 def one_of(*choices: str, default: str = "") -> str:
@@ -109,14 +158,14 @@ class Config:
     """At least two, for batch norm. A smaller training split is one batch."""
     eval_every: int = bounded(0, 0)
     """Epochs between validation scores; 0 scores at the end only."""
-    train_size: int = bounded(50_000, 2)
-    val_size: int = bounded(10_000, 1)
-    test_size: int = bounded(10_000, 1)
-    eps: float = radius(0.1)
+    train_size: int = with_role(bounded(50_000, 2), Role.SIZE, Role.SCORING)
+    val_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
+    test_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
+    eps: float = with_role(radius(0.1), Role.SCORING)
     """L∞ radius of the scoring attack, on pixels in 0..1."""
-    attack_steps: int = bounded(20, 1)
+    attack_steps: int = with_role(bounded(20, 1), Role.SCORING)
     """PGD steps of the scoring attack."""
-    attack_reach: float = bounded(2.5, 1, 100)
+    attack_reach: float = with_role(bounded(2.5, 1, 100), Role.SCORING)
     """How many radii those steps add up to."""
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import MISSING, asdict, fields
 from typing import Any, ClassVar, Self
 
 import torch
@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
 from trainables import config
+from trainables.config import Params, Role, declarations, earlier_value, has_role
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
 from trainables.optimizers import OPTIMIZERS, cosine
@@ -31,6 +32,14 @@ class Method(nn.Module):
     outside_loss: ClassVar[tuple[str, ...]] = ()
     """Parameters that the loss does not read. Trials that differ only in these or `stackable` share compiled steps."""
     betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
+    objectives: ClassVar[tuple[str, ...]] = ("robust_accuracy", "clean_accuracy")
+    """The metrics that trials of this method can be ranked by."""
+    size_keys: ClassVar[tuple[str, ...]] = ()
+    """The parameters that set the size of the networks. A message about memory names them."""
+    exact_warm_start: ClassVar[bool] = True
+    """Whether a checkpoint given as `init` must come from this very method, with the same `warm_start_params`."""
+    not_warm_started: ClassVar[tuple[str, ...]] = ()
+    """The modules and buffers that keep their own values when the others are taken from a checkpoint."""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if abstract:
@@ -63,7 +72,48 @@ class Method(nn.Module):
         return {parameter.name: parameter for parameter in fields(cls.Config)}
 
     @classmethod
-    def create(cls, params: config.Params, shape: Shape, seed: int) -> Self:
+    def keys_with(cls, role: Role) -> list[str]:
+        """Return the names of the parameters that have this role."""
+        return [name for name in cls.parameters_by_name() if has_role(cls.Config, name, role)]
+
+    @classmethod
+    def upgraded(cls, params: Params) -> Params:
+        """Complete stored parameters: each one that they lack takes the value that gives the old behaviour."""
+        completed = dict(params)
+        for name, parameter in cls.parameters_by_name().items():
+            # A subclass that only changes the default has the same past as its ancestor.
+            dated = [found for found in declarations(cls.Config, name) if "earlier" in found.metadata]
+            value = earlier_value(dated[0] if dated else parameter)
+            if value is not MISSING:
+                completed.setdefault(name, value)
+        return completed
+
+    @classmethod
+    def gpu_share(cls, config: Any) -> float:
+        """Return the share of a GPU that a trial takes. Four small models share one, which each would leave idle."""
+        return 0.25
+
+    @classmethod
+    def gains_from_compiling(cls, config: Any) -> bool:
+        """Return whether compiled steps are faster than plain ones on a CPU."""
+        return False
+
+    @classmethod
+    def length_key(cls, config: Any) -> str:
+        """Return the name of the parameter that sets the length of the last phase."""
+        return "epochs"
+
+    @classmethod
+    def check_warm_start(cls, source: type["Method"]) -> None:
+        """Raise `BadInput` if a checkpoint of the method `source` cannot be this method's `init`."""
+
+    def warm_start_params(self) -> Params:
+        """Return the parameters that a checkpoint of this method decides for the trials that start from it."""
+        free = {*self.keys_with(Role.SCORING), *self.keys_with(Role.FILE), "batch_size", "eval_every"}
+        return {key: value for key, value in asdict(self.config).items() if key not in free}
+
+    @classmethod
+    def create(cls, params: Params, shape: Shape, seed: int) -> Self:
         """Build the method on the CPU, with weights that depend on `seed` alone."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(stream_seed(seed, "weights"))

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from trainables.attacks.pgd import random_start
-from trainables.config import bounded, one_of
+from trainables.config import Role, bounded, one_of, with_role
 from trainables.data.augment import high_pass, weak_view
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
@@ -46,7 +46,7 @@ class AdvCL(Asymmetric):
         cluster_weight: float = bounded(0.2, 0)
         """At 0 there are no pseudo-labels and no second adversary."""
         cluster_epochs: int = bounded(100, 1)
-        pseudo_labels: str = "none"
+        pseudo_labels: str = with_role("none", Role.FILE)
         """A file of them, in place of the clean SimCLR."""
 
         def idle(self) -> dict[str, str]:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Generator, Tensor, nn
 
-from trainables.config import MAX_WIDTH, Widths, bounded, one_of
+from trainables.config import MAX_WIDTH, Role, Widths, bounded, one_of, with_role
 from trainables.data.preprocessing import PREPROCESSING
 from trainables.data.splits import Data, Shape
 from trainables.evaluation.drift import drift_scores, pictures
@@ -31,8 +31,8 @@ class Autoencoder(Method, abstract=True):
         """Epochs over which the KL's weight in the loss rises from 0 to 1."""
         latent: int = bounded(32, 1, MAX_WIDTH)
         encoder: Widths = Widths("256x256")
-        preprocessing: str = one_of(*PREPROCESSING)
-        drift_steps: int = bounded(10, 1)
+        preprocessing: str = with_role(one_of(*PREPROCESSING), Role.SCORING)
+        drift_steps: int = with_role(bounded(10, 1), Role.SCORING)
         """Rounds of encoding and decoding after which drift is measured."""
 
         def idle(self) -> dict[str, str]:
@@ -43,6 +43,8 @@ class Autoencoder(Method, abstract=True):
         *(parameter.name for parameter in fields(Method.Config) if parameter.name != "batch_size"),
         *("kl_warmup", "drift_steps", "post_epochs", "init"),
     )
+    objectives = (*Method.objectives, "elbo")
+    size_keys: ClassVar[tuple[str, ...]] = ("latent", "encoder")
     initial_sigma2: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:
@@ -53,6 +55,10 @@ class Autoencoder(Method, abstract=True):
         self.register_buffer("initial_sigma2", torch.tensor(float(config.sigma2)))
         if config.learn_sigma2:
             self.log_sigma2_change = nn.Parameter(torch.zeros(()))
+
+    @classmethod
+    def gains_from_compiling(cls, config: Any) -> bool:
+        return True
 
     @property
     def sigma2(self) -> Tensor:

@@ -1,11 +1,12 @@
 """Self-supervised post-training of a VAE (Cemgil et al., NeurIPS 2020)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
-from trainables.config import bounded
+from trainables.config import Role, bounded, with_role
 from trainables.losses.gaussian import coupling, coupling_to_point
 from trainables.method import Batch
 from trainables.methods.coupled import CoupledVAE
@@ -29,8 +30,12 @@ class AVAESS(CoupledVAE):
         """The length of the second phase, in the steps that an epoch over the data would have."""
         decoder_noise: bool = True
         """Make x₁ and x₂ true samples of p(x|z). Without it, post-training gives no robustness."""
-        init: str = "none"
+        init: str = with_role("none", Role.FILE)
         """A VAE's checkpoint, to take the place of the first phase."""
+
+    @classmethod
+    def length_key(cls, config: Any) -> str:
+        return "post_epochs"
 
     def phases(self) -> list[int]:
         return [self.config.epochs if self.config.init == "none" else 0, self.config.post_epochs]

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.config import MAX_WIDTH, Widths, bounded, layer_widths, one_of, radius
+from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, layer_widths, one_of, radius, with_role
 from trainables.data import augment
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
@@ -47,11 +47,11 @@ class Contrastive(Method, abstract=True):
         """The least share of an image's area that a view keeps."""
         flip: str = one_of("auto", "true", "false")
         """`auto` mirrors views where the data set is known to allow it."""
-        pretrain_data: str = "same"
+        pretrain_data: str = with_role("same", Role.FILE)
         """Another set to pretrain on, without its labels."""
-        init: str = "none"
+        init: str = with_role("none", Role.FILE)
         """A contrastive checkpoint, to take the place of pretraining."""
-        protocol: str = one_of("probe", *PROTOCOLS)
+        protocol: str = with_role(one_of("probe", *PROTOCOLS), Role.SCORING)
         finetune_epochs: int = bounded(25, 1)
         finetune_lr: float = bounded(0.1, 1e-12)
 
@@ -60,6 +60,8 @@ class Contrastive(Method, abstract=True):
             return super().idle() | dict.fromkeys(unused, "protocol")
 
     norm_sets: ClassVar[int] = 1
+    size_keys = ("latent", "encoder", "head")
+    not_warm_started = ("finetuning",)
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
@@ -91,6 +93,18 @@ class Contrastive(Method, abstract=True):
             raise BadInput(f"{cls.name} needs an encoder with layers, such as encoder=16x32x64")
         if config.flip == "true" and False in (data.mirrors, data.unlabelled.mirrors):
             raise BadInput("digits are never flipped, since a mirror image is no digit; drop flip=true")
+
+    @classmethod
+    def gpu_share(cls, config: Any) -> float:
+        return 1.0 if config.network == "resnet" else super().gpu_share(config)
+
+    @classmethod
+    def length_key(cls, config: Any) -> str:
+        return "epochs" if config.protocol == "probe" else "finetune_epochs"
+
+    def warm_start_params(self) -> Params:
+        of_finetuning = ("finetune_epochs", "finetune_lr", "flip")
+        return {key: value for key, value in super().warm_start_params().items() if key not in of_finetuning}
 
     def prepare(self, data: Data) -> None:
         super().prepare(data)

@@ -21,6 +21,7 @@ class CoupledVAE(VAE, abstract=True):
         rho: float = bounded(0.95, 0, 0.999)
         """At 0 the extra term is a KL, not zero, so that is no plain VAE."""
 
+    not_warm_started = ("rho",)
     rho: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:

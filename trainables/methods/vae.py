@@ -5,10 +5,11 @@ from typing import Any
 
 from torch import Generator, Tensor
 
-from trainables.config import Widths, layer_widths, one_of
+from trainables.config import Params, Widths, layer_widths, one_of
 from trainables.data.splits import Shape
+from trainables.errors import BadInput
 from trainables.losses.gaussian import Gaussian, kl_to_prior, squared_error
-from trainables.method import Batch
+from trainables.method import Batch, Method
 from trainables.methods.autoencoder import Autoencoder
 from trainables.networks.kinds import NETWORKS
 from trainables.randomness import normal
@@ -25,11 +26,31 @@ class VAE(Autoencoder):
         """In the encoder."""
         decoder_batch_norm: bool = False
 
+    size_keys = ("latent", "encoder", "decoder")
+    exact_warm_start = False
+
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
         encoder, decoder = NETWORKS[config.network]
         self.encoder = encoder(shape, layer_widths(config.encoder), 2 * config.latent, config.batch_norm)
         self.decoder = decoder(config.latent, layer_widths(config.decoder), shape, config.decoder_batch_norm)
+
+    @classmethod
+    def gpu_share(cls, config: Any) -> float:
+        return 1.0 if config.network == "resnet" else super().gpu_share(config)
+
+    @classmethod
+    def gains_from_compiling(cls, config: Any) -> bool:
+        return config.network == "mlp"  # Compiled convolutions are no faster.
+
+    @classmethod
+    def check_warm_start(cls, source: type[Method]) -> None:
+        if not issubclass(source, VAE):
+            raise BadInput(f"init holds a {source.name}; it must be a vae or a descendant")
+
+    def warm_start_params(self) -> Params:
+        networks = ("network", "latent", "encoder", "decoder", "batch_norm", "decoder_batch_norm")
+        return {key: getattr(self.config, key) for key in (*networks, "preprocessing", "sigma2", "learn_sigma2")}
 
     # Both networks answer in their input's dtype, so that losses stay float32 under autocast.
     def posterior(self, y: Tensor) -> Gaussian:
