@@ -17,6 +17,7 @@ from trainables.data.named import load_data
 from trainables.data.splits import as_float
 from trainables.hardware import best_device, tune_worker
 from trainables.method import METHODS
+from trainables.threat_model import Linf
 from trainables.training.messages import Assignment
 from trainables.training.trial import Trial
 
@@ -29,7 +30,7 @@ CASES = [
 
 
 def ours(model, x, labels, eps: float, attack: Attack) -> float:
-    return sum(run_attack("pgd-strong", attack, model, x, labels, eps).robust[0]) / len(x)
+    return sum(run_attack("pgd-strong", attack, model, x, labels, Linf(eps)).robust[0]) / len(x)
 
 
 def theirs(model, x, labels, eps: float, attack: Attack) -> float:

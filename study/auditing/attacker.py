@@ -20,6 +20,7 @@ from trainables.data.splits import Split
 from trainables.files import write_atomically
 from trainables.hardware import best_device, tune_worker
 from trainables.method import Method
+from trainables.threat_model import Linf
 from trainables.versions import code_version
 
 
@@ -100,7 +101,9 @@ def _attack_slice(
     tune_worker()
     images = images.to(best_device())
     model, stand_in = classifier_from(content, methods), classifier_from(surrogate, methods) if surrogate else None
-    return run_attack(job.name, job.attack, model, images.floats(slice(None)), images.first_labels, job.eps, stand_in)
+    return run_attack(
+        job.name, job.attack, model, images.floats(slice(None)), images.first_labels, Linf(job.eps), stand_in
+    )
 
 
 def _joined(parts: list[Outcome]) -> Outcome:

@@ -7,25 +7,25 @@ import torch
 import torch.nn.functional as F
 from torch import Generator, Tensor
 
-from trainables.attacks.linf import Model
-from trainables.attacks.pgd import Box, random_start
+from trainables.attacks.losses import Model
+from trainables.threat_model import ThreatModel
 
 BATCH_VALUES = 2**21
 """Pixel values in one forward pass, unless one image's population has more."""
 
 
-def noise(model: Model, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, draws: int) -> Tensor:
-    """Uniform points of the L∞ box."""
+def noise(model: Model, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator, *, draws: int) -> Tensor:
+    """Try uniform points of the ball."""
 
     def candidates(images: Tensor, numbers: range) -> Tensor:
-        shifts = eps * random_start(x.new_empty(len(numbers), 1, *x.shape[1:]), generator)
-        return (images + shifts).clamp_(*Box.around(images, eps))
+        offsets = threat.random_offset(x.new_empty(len(numbers), 1, *x.shape[1:]), generator)
+        return threat.project(threat.start(images, offsets), threat.ball(images))
 
     return _first_that_fools(model, x, labels, candidates, draws)
 
 
 def spatial(
-    model: Model, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, angles: int, shifts: int
+    model: Model, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator, *, angles: int, shifts: int
 ) -> Tensor:
     """Every rotation and shift of a grid (Engstrom, Tran, Tsipras, Schmidt and Madry, 2019)."""
     grid = spatial_grid(x.shape[2], x.shape[3], angles, shifts).to(x)
@@ -55,7 +55,7 @@ def one_pixel(
     model: Model,
     x: Tensor,
     labels: Tensor,
-    eps: float,
+    threat: ThreatModel,
     generator: Generator,
     *,
     pixels: int,

@@ -3,8 +3,9 @@
 import torch
 from torch import Generator, Tensor
 
-from trainables.attacks.linf import Model
+from trainables.attacks.losses import Model
 from trainables.errors import BadInput
+from trainables.threat_model import ThreatModel
 
 SCALE = 2.0
 
@@ -14,7 +15,7 @@ def mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
     return torch.einsum("ij,njhw->nihw", SCALE / 3 * matrix, x).clamp(0, 1)
 
 
-def color(model: Model, x: Tensor, labels: Tensor, eps: float, generator: Generator) -> Tensor:
+def color(model: Model, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator) -> Tensor:
     """One uniform random matrix for all images."""
     return mix_channels(x, x.new_empty(3, 3).uniform_(generator=generator))
 

@@ -12,10 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from trainables.attacks.catalogue import Attack
-from trainables.attacks.linf import cross_entropy
+from trainables.attacks.losses import cross_entropy
 from trainables.attacks.pgd import input_gradient
 from trainables.networks.frozen import frozen
 from trainables.randomness import stream
+from trainables.threat_model import ThreatModel
 
 SHOWN = 8
 
@@ -42,7 +43,7 @@ def run_attack(
     model: nn.Module,
     x: Tensor,
     labels: Tensor,
-    eps: float,
+    threat: ThreatModel,
     surrogate: nn.Module | None = None,
 ) -> Outcome:
     """In float32, on frozen copies. Given a `surrogate`, the attack is made on that and then shown to `model`."""
@@ -56,9 +57,9 @@ def run_attack(
         for draw in range(attack.draws):
             attacked = x.clone()
             # Under an L∞ radius of 0 nothing moves, and an image that is wrong already needs no attack.
-            if clean.any() and (eps > 0 or attack.norm != "L∞"):
+            if clean.any() and (threat.radius > 0 or attack.norm != "L∞"):
                 generator = stream(x.device, name, draw)
-                attacked[clean] = run(target, x[clean], labels[clean], eps, generator, **attack.settings)
+                attacked[clean] = run(target, x[clean], labels[clean], threat, generator, **attack.settings)
             afterwards = model(attacked).argmax(1)
             robust.append((clean & (afterwards == labels)).tolist())
     gradients = input_gradient(lambda images: cross_entropy(model(images), labels), x)

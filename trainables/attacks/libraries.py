@@ -7,13 +7,20 @@ from contextlib import contextmanager
 import torch
 from torch import Generator, Tensor, nn
 
+from trainables.threat_model import ThreatModel
 
-def autoattack(model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator) -> Tensor:
+
+def autoattack(model: nn.Module, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator) -> Tensor:
     """Croce and Hein's standard version. Under four classes there is no targeted APGD, so it is a custom one."""
     from pyautoattack import AutoAttack
 
     classes = model(x[:1]).shape[1]
-    settings = {"norm": "Linf", "eps": eps, "device": x.device, "seed": generator.initial_seed() % 2**31}
+    settings = {
+        "norm": threat.autoattack_name,
+        "eps": threat.radius,
+        "device": x.device,
+        "seed": generator.initial_seed() % 2**31,
+    }
     if classes < 4:
         attacks = ["apgd-ce", *["apgd-dlr"] * (classes == 3), "fab-t", "square"]
         settings |= {"version": "custom", "attacks": attacks}
@@ -23,17 +30,33 @@ def autoattack(model: nn.Module, x: Tensor, labels: Tensor, eps: float, generato
         return suite.run_standard_evaluation(x, labels, batch_size=len(x))[0]
 
 
-def square(model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, queries: int) -> Tensor:
+def square(
+    model: nn.Module, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator, *, queries: int
+) -> Tensor:
     """Random search that needs no gradient (Andriushchenko, Croce, Flammarion and Hein, 2020)."""
     from pyautoattack.square import SquareAttack
 
-    attack = SquareAttack(model, n_queries=queries, eps=eps, seed=generator.initial_seed() % 2**31, device=x.device)
+    attack = SquareAttack(
+        model,
+        n_queries=queries,
+        norm=threat.autoattack_name,
+        eps=threat.radius,
+        seed=generator.initial_seed() % 2**31,
+        device=x.device,
+    )
     with _globals_restored(x.device):
         return attack.perturb(x, labels)
 
 
 def cw_l2(
-    model: nn.Module, x: Tensor, labels: Tensor, eps: float, generator: Generator, *, bisections: int, steps: int
+    model: nn.Module,
+    x: Tensor,
+    labels: Tensor,
+    threat: ThreatModel,
+    generator: Generator,
+    *,
+    bisections: int,
+    steps: int,
 ) -> Tensor:
     """The nearest misclassified image that Carlini and Wagner's search finds, at any distance."""
     import foolbox

@@ -1,49 +1,36 @@
-"""Projected gradient ascent in the L∞ ball (Madry et al., 2018), for a fixed number of steps."""
+"""Projected gradient ascent (Madry et al., 2018), for a fixed number of steps."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
-
-class Box(NamedTuple):
-    """The images in 0..1 within an L∞ radius of some others."""
-
-    low: Tensor
-    high: Tensor
-
-    @classmethod
-    def around(cls, x: Tensor, eps: float | Tensor) -> "Box":
-        return cls((x - eps).clamp(min=0), (x + eps).clamp(max=1))
-
-    def step(self, x: Tensor, gradient: Tensor, stride: Tensor) -> Tensor:
-        return x.addcmul(gradient.sign(), stride).clamp(*self)
-
-
-def random_start(x: Tensor, generator: Generator) -> Tensor:
-    """A uniform point of the unit box for each image. Drawn apart from `pgd`, which can then run inside a loss."""
-    return torch.empty_like(x).uniform_(-1, 1, generator=generator)
+from trainables.threat_model import ThreatModel
 
 
 @torch.no_grad()
 def pgd(
     objective: Callable[[Tensor], Tensor],
     x: Tensor,
-    start: Tensor,
-    eps: float | Tensor,
+    offset: Tensor,
+    threat: ThreatModel,
     steps: int,
     reach: float = 2.5,
     clip_start: bool = True,
 ) -> Tensor:
-    """Raise the sum of `objective` by signed steps of `reach` · eps / steps from `x + eps * start`.
+    """Raise the sum of `objective` by `steps` equal steps, whose lengths add up to `reach` radii.
 
+    The attack starts `offset` away from `x`, in units of the radius, as `threat.random_offset` draws it.
     Only the input's gradient is computed, and no value is read back, so this stacks and needs no host sync.
     """
-    box, stride = Box.around(x, eps), x.new_ones(()) * (reach * eps / steps)
-    adversarial = (x + eps * start).clamp(*box) if clip_start else x + eps * start
+    ball = threat.ball(x)
+    length = x.new_ones(()) * (reach * threat.radius / steps)
+    adversarial = threat.start(x, offset)
+    if clip_start:
+        adversarial = threat.project(adversarial, ball)
     for _ in range(steps):
-        adversarial = box.step(adversarial, input_gradient(objective, adversarial), stride)
+        gradient = input_gradient(objective, adversarial)
+        adversarial = threat.project(threat.step(adversarial, gradient, length), ball)
     return adversarial
 
 

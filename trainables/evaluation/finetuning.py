@@ -14,14 +14,15 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
-from trainables.attacks.linf import cross_entropy
-from trainables.attacks.pgd import pgd, random_start
+from trainables.attacks.losses import cross_entropy
+from trainables.attacks.pgd import pgd
 from trainables.evaluation.probe import Classifier
 from trainables.evaluation.scores import accuracies
 from trainables.method import Batch, Method
 from trainables.networks.modes import evaluating
 from trainables.optimizers import OPTIMIZERS
 from trainables.randomness import normal, stream
+from trainables.threat_model import scoring_threat
 
 PROTOCOLS = ("lp", "alf", "aff")
 WEIGHT_DECAY = 2e-4
@@ -41,6 +42,7 @@ class Finetuning(nn.Module):
         super().__init__()
         vars(self).update(method=method, backbone=backbone)  # not as children: the method owns this module
         self.config, self.data = method.config, method.data
+        self.threat = scoring_threat(self.config)
         self.task, classes = next(iter(self.data.classes.items()))
         like = next(backbone.parameters())
         self.weight, self.bias = nn.Parameter(like.new_zeros(classes, features)), nn.Parameter(like.new_zeros(classes))
@@ -59,7 +61,10 @@ class Finetuning(nn.Module):
         return 0.1 ** sum(progress > drop for drop in RATE_DROPS)
 
     def batch(self, x: Tensor, rows: Tensor, generator: Generator) -> Batch:
-        noise = normal(generator, *x.shape) if self.config.protocol == "aff" else random_start(x, generator)
+        if self.config.protocol == "aff":
+            noise = normal(generator, *x.shape)
+        else:
+            noise = self.threat.random_offset(x, generator)
         return {"x": x, "labels": self.data.train.labels[self.task][rows], "attack_start": noise}
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -72,7 +77,7 @@ class Finetuning(nn.Module):
 
         with evaluating(self.backbone), torch.no_grad():
             if config.protocol == "alf":
-                x = pgd(error, x, batch["attack_start"], config.eps, config.attack_steps, config.attack_reach)
+                x = pgd(error, x, batch["attack_start"], self.threat, config.attack_steps, config.attack_reach)
             features = self.method.encode(x)
         return {"loss": F.cross_entropy(F.linear(features, self.weight, self.bias), labels)}
 
@@ -81,11 +86,10 @@ class Finetuning(nn.Module):
             """KL(p_clean ‖ p_images), per image."""
             return (clean.softmax(1) * (clean.log_softmax(1) - self.logits(images).log_softmax(1))).sum(1)
 
-        eps = self.config.eps
         with evaluating(self.backbone):
             target = self.logits(x).detach()
-            start = TRADES_JITTER / max(eps, TRADES_JITTER) * noise
-            adversarial = pgd(lambda images: divergence(target, images), x, start, eps, TRADES_STEPS)
+            start = TRADES_JITTER / max(self.threat.radius, TRADES_JITTER) * noise
+            adversarial = pgd(lambda images: divergence(target, images), x, start, self.threat, TRADES_STEPS)
         clean = self.logits(x)
         kl = divergence(clean, adversarial).mean()
         return {"loss": F.cross_entropy(clean, labels) + TRADES_WEIGHT * kl, "trades_kl": kl}

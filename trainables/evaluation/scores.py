@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor
 
-from trainables.attacks.linf import cross_entropy
-from trainables.attacks.pgd import pgd, random_start
+from trainables.attacks.losses import cross_entropy
+from trainables.attacks.pgd import pgd
 from trainables.config import Config
 from trainables.data.splits import CHUNK, Data, Split
 from trainables.errors import BadInput
@@ -18,6 +18,7 @@ from trainables.evaluation.probe import Classifier, fit_probe
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 from trainables.randomness import stream
+from trainables.threat_model import scoring_threat
 
 BALANCED = {"clean_accuracy": "balanced_accuracy", "robust_accuracy": "balanced_robust_accuracy"}
 
@@ -62,13 +63,14 @@ def accuracies(
         clean = classifier(x).argmax(1) == labels
         if attack is None:
             return {"clean_accuracy": clean}
-        start = random_start(x, generator)[clean]
+        threat = scoring_threat(attack)
+        start = threat.random_offset(x, generator)[clean]
         x, labels = x[clean], labels[clean]
 
         def error(images: Tensor) -> Tensor:
             return cross_entropy(classifier(images), labels)
 
-        adversarial = pgd(error, x, start, attack.eps, attack.attack_steps, attack.attack_reach)
+        adversarial = pgd(error, x, start, threat, attack.attack_steps, attack.attack_reach)
         robust = clean.masked_scatter(clean, classifier(adversarial).argmax(1) == labels)
     return {"clean_accuracy": clean, "robust_accuracy": robust}
 

@@ -7,19 +7,21 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, stack_module_state, vmap
 
-from trainables.attacks.linf import cross_entropy
-from trainables.attacks.pgd import pgd, random_start
+from trainables.attacks.losses import cross_entropy
+from trainables.attacks.pgd import pgd
 from trainables.data.splits import CHUNK
 from trainables.evaluation.probe import Classifier, Encoder, fit_probe
 from trainables.evaluation.scores import Scored, attack_stream, shares
 from trainables.method import Method
 from trainables.networks.modes import evaluating
+from trainables.threat_model import scoring_threat
 
 
 @torch.no_grad()
 def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str], attack: bool) -> list[Scored]:
     """What `score_alone` gives for each, to rounding. Raises `FloatingPointError` if any encoder is broken."""
     data, config, encoder = methods[0].data, methods[0].config, Encoder(methods[0])
+    threat = scoring_threat(config)
     state = stack_module_state([Encoder(method) for method in methods])
 
     def encode(x: Tensor) -> Tensor:
@@ -45,7 +47,7 @@ def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str
 
         right = {"clean_accuracy": logits(x).argmax(1) == labels}
         if attack:
-            adversarial = pgd(error, x, start, config.eps, config.attack_steps, config.attack_reach)
+            adversarial = pgd(error, x, start, threat, config.attack_steps, config.attack_reach)
             right["robust_accuracy"] = right["clean_accuracy"] & (logits(adversarial).argmax(1) == labels)
         return right
 
@@ -55,7 +57,9 @@ def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str
         held_out = getattr(data, split)
         for first in range(0, len(held_out), CHUNK):
             x = held_out.floats(slice(first, first + CHUNK))
-            start = torch.stack([random_start(x, attack_stream(x.device, seed, split, first)) for seed in seeds])
+            start = torch.stack(
+                [threat.random_offset(x, attack_stream(x.device, seed, split, first)) for seed in seeds]
+            )
             for task, labels in held_out.labels.items():
                 for name, right in rightly_classified(
                     for_all(x), task, for_all(labels[first : first + CHUNK]), start

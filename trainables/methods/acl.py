@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Generator, Tensor
 
-from trainables.attacks.pgd import random_start
 from trainables.config import MAX_WIDTH, bounded
 from trainables.data.splits import Shape
 from trainables.losses import a_infonce
@@ -38,7 +37,7 @@ class ACL(Adversarial):
 
     def views(self, x: Tensor, generator: Generator) -> Batch:
         views = self.two_views(x, generator)
-        return {"views": views, "attack_start": random_start(views, generator)}
+        return {"views": views, "attack_start": self.train_threat.random_offset(views, generator)}
 
     def stream_loss(self, views: Tensor, norm: int) -> Tensor:
         embeddings = self.head(self.features(views.flatten(0, 1), norm), norm).unflatten(0, (2, -1))

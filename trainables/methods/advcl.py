@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from trainables.attacks.pgd import random_start
 from trainables.config import Role, bounded, one_of, with_role
 from trainables.data.augment import high_pass, weak_view
 from trainables.data.splits import Data, Shape
@@ -65,7 +64,9 @@ class AdvCL(Asymmetric):
         x0 = weak_view(x, generator, flip=self.flips)
         edges = high_pass(x0, self.config.high_pass * min(self.shape[1:]))
         batch = {"views": torch.cat([self.two_views(x, generator), edges[None]]), "x0": x0}
-        return batch | {name: random_start(x0, generator) for name in ("attack_start", "cluster_start")}
+        return batch | {
+            name: self.train_threat.random_offset(x0, generator) for name in ("attack_start", "cluster_start")
+        }
 
     def embed(self, x: Tensor, norm: int) -> Tensor:
         return self.head(self.features(x, norm))

@@ -15,6 +15,7 @@ from trainables.errors import BadInput
 from trainables.losses.alpha import SHAPES, AlphaSchedule
 from trainables.losses.infonce import VARIANTS, a_infonce
 from trainables.methods.contrastive import Contrastive
+from trainables.threat_model import ThreatModel, scoring_threat
 
 
 class Adversarial(Contrastive, abstract=True):
@@ -26,9 +27,13 @@ class Adversarial(Contrastive, abstract=True):
         train_attack_reach: float = bounded(1.25, 0, 100)
         """How many radii its steps add up to."""
 
+    @property
+    def train_threat(self) -> ThreatModel:
+        return scoring_threat(self.config).with_radius(self.config.train_eps)
+
     def attack(self, objective: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, clip: bool = True) -> Tensor:
         config = self.config
-        return pgd(objective, x, start, config.train_eps, config.train_attack_steps, config.train_attack_reach, clip)
+        return pgd(objective, x, start, self.train_threat, config.train_attack_steps, config.train_attack_reach, clip)
 
 
 class Asymmetric(Adversarial, abstract=True):

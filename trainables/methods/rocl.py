@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from trainables.attacks.pgd import random_start
 from trainables.config import MAX_WIDTH, bounded
 from trainables.data.splits import Shape
 from trainables.method import Batch
@@ -36,7 +35,10 @@ class RoCL(Asymmetric):
         self.head = mlp(self.backbone.features, [config.head], config.latent)
 
     def views(self, x: Tensor, generator: Generator) -> Batch:
-        return {"views": self.two_views(x, generator, color_first=True), "attack_start": random_start(x, generator)}
+        return {
+            "views": self.two_views(x, generator, color_first=True),
+            "attack_start": self.train_threat.random_offset(x, generator),
+        }
 
     def embed(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))

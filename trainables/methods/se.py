@@ -6,19 +6,20 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from trainables.attacks.pgd import pgd, random_start
+from trainables.attacks.pgd import pgd
 from trainables.config import bounded, radius
 from trainables.data.splits import Shape
 from trainables.losses.gaussian import Gaussian, smoothness
 from trainables.method import Batch
 from trainables.methods.coupled import CoupledVAE
 from trainables.networks.modes import evaluating
+from trainables.threat_model import ThreatModel, scoring_threat
 
 
 class SE(CoupledVAE):
     """A VAE whose encoder must agree with itself on the most troublesome neighbour x' of each image.
 
-    L = L_VAE + S(q(z|x), q(z'|x')), where x' maximises S within an L∞ ball around x.
+    L = L_VAE + S(q(z|x), q(z'|x')), where x' maximises S within the ball of radius `train_eps` around x.
     """
 
     @dataclass(frozen=True, kw_only=True)
@@ -33,9 +34,14 @@ class SE(CoupledVAE):
         super().__init__(config, shape)
         self.register_buffer("train_eps", torch.tensor(float(config.train_eps)))
 
+    @property
+    def train_threat(self) -> ThreatModel:
+        """Its radius is the buffer, so that each trial of a stack has its own."""
+        return scoring_threat(self.config).with_radius(self.train_eps)
+
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
         batch = super().batch(rows, generator)
-        return batch | {"attack_start": random_start(batch["x"], generator)}
+        return batch | {"attack_start": self.train_threat.random_offset(batch["x"], generator)}
 
     def neighbour(self, batch: Batch, q: Gaussian) -> Tensor:
         target = Gaussian(q.mean.detach(), q.logvar.detach())
@@ -45,7 +51,7 @@ class SE(CoupledVAE):
 
         image = self.pixels.to_image(batch["x"])
         with evaluating(self.encoder):
-            return pgd(distance, image, batch["attack_start"], self.train_eps, self.config.train_attack_steps)
+            return pgd(distance, image, batch["attack_start"], self.train_threat, self.config.train_attack_steps)
 
     def extra_terms(self, batch: Batch, q: Gaussian, decoded: Tensor) -> dict[str, Tensor]:
         q_next = self.second_posterior(self.pixels.from_image(self.neighbour(batch, q)))

@@ -12,6 +12,7 @@ from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.job import run_attack
 from trainables.data.splits import as_float
 from trainables.evaluation.probe import fit_probe
+from trainables.threat_model import Linf
 
 
 def first(count, n=200):
@@ -91,7 +92,7 @@ def test_real_attacks_flag_a_masked_model_and_pass_the_same_one_unmasked(digits,
     )
 
     def run(name, eps):
-        return run_attack(name, ATTACKS[name], model, x, labels, eps)
+        return run_attack(name, ATTACKS[name], model, x, labels, Linf(eps))
 
     robust = {name: run(name, 0.05).robust[0] for name in (*GRADIENT_ATTACKS, "noise", "square", "cw-linf")}
     by_radius = {eps: run("pgd", eps).robust[0] for eps in (0, 0.05, 1)}

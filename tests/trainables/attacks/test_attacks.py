@@ -8,46 +8,27 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torch import nn
 
+from tests.trainables.attacks.helpers import images, network, survivors
 from trainables.attacks import black_box, libraries
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.color import mix_channels
+from trainables.attacks.gradient import ascend
 from trainables.attacks.job import run_attack
-from trainables.attacks.linf import ascend
 from trainables.errors import BadInput
 from trainables.evaluation.probe import Classifier
 from trainables.methods import ACL
 from trainables.networks.frozen import frozen
 from trainables.randomness import stream
+from trainables.threat_model import Linf
 
 OUR_LOOP = ["fgsm", "bim", "pgd", "pgd-strong", "cw-linf"]
 LIBRARIES = {"cw-l2": "foolbox", "square": "pyautoattack"}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
-def images(n=64, channels=1, side=4):
-    return 0.2 + 0.6 * torch.rand(n, channels, side, side, generator=stream("cpu", "images"))
-
-
-def network(classes=3, channels=1, hidden=0):
-    """Centred on grey, so that it names every class."""
-    torch.manual_seed(classes)
-    first = nn.Linear(16 * channels, hidden or classes)
-    first.weight.data.normal_()
-    first.bias.data = -0.5 * first.weight.data.sum(1)
-    rest = [nn.Tanh(), nn.Linear(hidden, classes, bias=False)] if hidden else []
-    return nn.Sequential(nn.Flatten(), first, *rest).eval().requires_grad_(False)
-
-
 def attacked(name, model, x, eps, **changes):
-    return ascend(model, x, model(x).argmax(1), eps, stream("cpu"), **{**ATTACKS[name].settings, **changes})
-
-
-def survivors(name, model, x, eps, labels=None, **changes):
-    attack = replace(ATTACKS[name], settings={**ATTACKS[name].settings, **changes})
-    labels = model(x).argmax(1) if labels is None else labels
-    return torch.tensor(run_attack(name, attack, model, x, labels, eps).robust[0])
+    return ascend(model, x, model(x).argmax(1), Linf(eps), stream("cpu"), **{**ATTACKS[name].settings, **changes})
 
 
 def distance_to_each_class(model, x, norm):
@@ -60,7 +41,7 @@ def distance_to_each_class(model, x, norm):
 @given(st.sampled_from([*OUR_LOOP, "noise"]), st.floats(0, 1))
 def test_outputs_stay_in_the_ball_and_the_pixel_range(name, eps):
     model, x = network(hidden=8), (2 * images(8) - 0.5).clamp(0, 1)
-    noise = black_box.noise(model, x, model(x).argmax(1), eps, stream("cpu"), draws=20)
+    noise = black_box.noise(model, x, model(x).argmax(1), Linf(eps), stream("cpu"), draws=20)
     result = noise if name == "noise" else attacked(name, model, x, eps, steps=5)
     assert (result - x).abs().max() <= eps + 1e-6 * (eps > 0)
     assert 0 <= result.min() <= result.max() <= 1
@@ -76,7 +57,9 @@ def test_an_attack_repeats_and_changes_nothing_that_it_is_given(name, device):
     x, short = images(5, 3, 6).to(device), {"steps": 4, "generations": 2, "draws": 9, "queries": 9, "angles": 3}
     attack = replace(ATTACKS[name], settings={key: short.get(key, v) for key, v in ATTACKS[name].settings.items()})
     labels, before = frozen(model)(x).argmax(1), copy.deepcopy((model.state_dict(), x, torch.get_rng_state()))
-    assert run_attack(name, attack, model, x, labels, 0.1) == run_attack(name, attack, model, x, labels, 0.1)
+    assert run_attack(name, attack, model, x, labels, Linf(0.1)) == run_attack(
+        name, attack, model, x, labels, Linf(0.1)
+    )
     torch.testing.assert_close((model.state_dict(), x, torch.get_rng_state()), before, rtol=0, atol=0)
     assert all(module.training for module in model.modules())
     assert all(parameter.grad is None and parameter.requires_grad for parameter in model.parameters())
@@ -145,7 +128,7 @@ def test_more_restarts_never_spare_an_image():
 def test_cw_l2_comes_within_a_few_percent_of_a_linear_boundary():
     model, x = network(2), images(16)
     labels, least = model(x).argmax(1), distance_to_each_class(model, x, 2).amin(1)
-    outcome = run_attack("cw-l2", ATTACKS["cw-l2"], model, x, labels, 0)
+    outcome = run_attack("cw-l2", ATTACKS["cw-l2"], model, x, labels, Linf(0))
     assert not any(outcome.robust[0])
     ratios = torch.tensor(outcome.distances) / least
     assert 1 <= ratios.min() <= ratios.median() < 1.03
@@ -160,7 +143,7 @@ def test_one_pixel_breaks_a_model_that_reads_one_and_tries_whole_populations_at_
         return torch.stack([0.99 - batch[:, -1, 19, 7], torch.zeros(len(batch))], 1)
 
     settings = {**ATTACKS["one-pixel"].settings, "pixels": pixels}
-    result = black_box.one_pixel(model, x, torch.zeros(3).long(), 0, stream("cpu"), **settings)
+    result = black_box.one_pixel(model, x, torch.zeros(3).long(), Linf(0), stream("cpu"), **settings)
     assert batches[0] == 3 * 400
     assert (model(result).argmax(1) == 1).all()
     assert (result != x).any(1).sum((1, 2)).max() <= pixels
@@ -180,10 +163,10 @@ def test_spatial_moves_are_exact_and_the_grid_is_tried_in_batches():
         batches.append(len(batch))
         return torch.stack([batch[:, 0, 0, 0], torch.full((len(batch),), 1e-3)], 1)
 
-    result = black_box.spatial(corner_is_lit, x, torch.tensor([0, 0]), 0, stream("cpu"), angles=31, shifts=5)
+    result = black_box.spatial(corner_is_lit, x, torch.tensor([0, 0]), Linf(0), stream("cpu"), angles=31, shifts=5)
     assert (result[:, 0, 0, 0] < 1e-3).all()
     batches.clear()
-    black_box.spatial(corner_is_lit, 0 * x, torch.tensor([1, 1]), 0, stream("cpu"), angles=31, shifts=5)
+    black_box.spatial(corner_is_lit, 0 * x, torch.tensor([1, 1]), Linf(0), stream("cpu"), angles=31, shifts=5)
     assert (sum(batches), len(batches)) == (2 * 775, 3)
 
 
@@ -195,7 +178,7 @@ def test_color():
     with pytest.raises(BadInput, match="three channels"):
         mix_channels(images(), torch.eye(3))
     model = network(channels=3)
-    draws = run_attack("color", ATTACKS["color"], model, x := images(64, 3), model(x).argmax(1), 0).robust
+    draws = run_attack("color", ATTACKS["color"], model, x := images(64, 3), model(x).argmax(1), Linf(0)).robust
     assert len(set(map(tuple, draws))) > 20
 
 

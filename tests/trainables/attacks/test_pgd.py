@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from trainables.attacks.pgd import pgd, random_start
+from trainables.attacks.pgd import pgd
 from trainables.config import Config
 from trainables.evaluation.scores import accuracies
 from trainables.randomness import stream
+from trainables.threat_model import Linf
 
 
 def images(seed, n=16):
@@ -23,14 +24,14 @@ def wiggly(x):
 @given(st.floats(0, 1), st.integers(1, 6), st.integers(0, 99))
 def test_stays_in_the_ball_and_the_pixel_range(eps, steps, seed):
     x = images(seed).round(decimals=1)
-    adversarial = pgd(wiggly, x, random_start(x, stream("cpu", seed)), eps, steps)
+    adversarial = pgd(wiggly, x, Linf(eps).random_offset(x, stream("cpu", seed)), Linf(eps), steps)
     assert (adversarial - x).abs().max() <= eps + 1e-12
     assert 0 <= adversarial.min() <= adversarial.max() <= 1
 
 
 def test_a_zero_radius_returns_the_images():
     x = images(0)
-    assert torch.equal(pgd(wiggly, x, random_start(x, stream("cpu")), 0.0, 5), x)
+    assert torch.equal(pgd(wiggly, x, Linf(0.0).random_offset(x, stream("cpu")), Linf(0.0), 5), x)
 
 
 @pytest.mark.parametrize("steps", [1, 20])
@@ -40,13 +41,15 @@ def test_lowers_a_linear_margin_by_eps_times_the_l1_norm(steps):
     def margin(a):
         return a.flatten(1) @ w + 0.3
 
-    adversarial = pgd(lambda a: -margin(a), x, random_start(x, stream("cpu")), 0.1, steps)
+    adversarial = pgd(lambda a: -margin(a), x, Linf(0.1).random_offset(x, stream("cpu")), Linf(0.1), steps)
     torch.testing.assert_close(margin(x) - margin(adversarial), 0.1 * w.abs().sum().expand(16))
 
 
 def test_the_random_start_escapes_a_point_with_no_gradient():
     x = 0.2 + 0.6 * images(0)
-    adversarial = pgd(lambda a: (a - x).square().flatten(1).sum(1), x, random_start(x, stream("cpu")), 0.1, 5)
+    adversarial = pgd(
+        lambda a: (a - x).square().flatten(1).sum(1), x, Linf(0.1).random_offset(x, stream("cpu")), Linf(0.1), 5
+    )
     torch.testing.assert_close((adversarial - x).abs(), torch.full_like(x, 0.1))
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.trainables import test_pack
-from tests.trainables.attacks.test_attacks import images, network, survivors
+from tests.trainables.attacks.helpers import images, network, survivors
 from tests.trainables.methods.test_contract import CASES, on, small
 from trainables.data.named import load_data
 from trainables.losses.alpha import SHAPES
