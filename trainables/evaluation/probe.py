@@ -10,6 +10,9 @@ from trainables.optimizers import LBFGS
 L2_PENALTY = 1e-4
 MAX_ITERATIONS = 100
 
+Probe = tuple[Tensor, Tensor]
+"""A `[classes, features]` weight and a `[classes]` bias. A stack's have a first axis for its members."""
+
 
 class Encoder(nn.Module):
     """Images in 0..1 to the `[n, features]` representation that probes read."""
@@ -41,8 +44,8 @@ class Classifier(nn.Module):
         return F.linear(features, self.weight, self.bias)
 
 
-def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """The weight and bias that minimise mean cross-entropy + `L2_PENALTY` / 2 · |weight|², by L-BFGS.
+def fit_probe(features: Tensor, labels: Tensor, classes: int, penalty: float = L2_PENALTY) -> Probe:
+    """Find the weight and bias that minimise mean cross-entropy + `penalty` / 2 · |weight|², by L-BFGS.
 
     `features` is `[n, d]`, or `[members, n, d]` for several independent probes at once.
     """
@@ -51,7 +54,7 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, T
     centre = features.mean(-2, keepdim=True)
     centred = features - centre
     variances, axes = torch.linalg.eigh(centred.double().mT @ centred.double() / n)
-    whiten = (axes * (variances.clamp(min=0) + 100 * L2_PENALTY).rsqrt()[..., None, :]).to(features.dtype)
+    whiten = (axes * (variances.clamp(min=0) + 100 * penalty).rsqrt()[..., None, :]).to(features.dtype)
     # Classes before images: softmax over a short last axis is several times slower.
     whitened = (centred @ whiten).mT.contiguous()
     weight = features.new_zeros(*members, classes, d, requires_grad=True)
@@ -63,8 +66,9 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, T
     def objective() -> Tensor:
         solver.zero_grad()
         logits = torch.baddbmm(bias, weight, whitened) if members else torch.addmm(bias, weight, whitened)[None]
+        # The sum of the members' mean errors, so that each has the gradient that it would have alone.
         error = len(logits) * F.cross_entropy(logits, labels.expand(len(logits), n))
-        loss = error + L2_PENALTY / 2 * (weight @ whiten.mT).square().sum()
+        loss = error + penalty / 2 * (weight @ whiten.mT).square().sum()
         loss.backward()
         return loss.detach()
 

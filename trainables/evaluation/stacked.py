@@ -1,75 +1,45 @@
-"""Probes and the scoring attack for several same-shape encoders at once."""
+"""Scoring several encoders of one shape at once, under vmap."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.func import functional_call, stack_module_state, vmap
 
-from trainables.attacks.losses import cross_entropy
-from trainables.attacks.pgd import pgd
-from trainables.data.splits import CHUNK
-from trainables.evaluation.probe import Classifier, Encoder, fit_probe
-from trainables.evaluation.scores import Scored, attack_stream, shares
+from trainables.attacks.losses import Model
+from trainables.evaluation.encoders import Encoders
+from trainables.evaluation.probe import Classifier, Encoder, Probe
+from trainables.evaluation.scores import Scored, score
 from trainables.method import Method
-from trainables.networks.modes import evaluating
-from trainables.threat_model import scoring_threat
+
+
+class StackedEncoders(Encoders):
+    image_axis = 1
+
+    def __init__(self, methods: Sequence[Method]) -> None:
+        self.methods = methods
+        self._template = Encoder(methods[0])
+        self._states = stack_module_state([Encoder(method) for method in methods])
+
+    def join(self, tensors: Sequence[Tensor]) -> Tensor:
+        return torch.stack(list(tensors))
+
+    def share(self, tensor: Tensor) -> Tensor:
+        return tensor.expand(len(self.methods), *tensor.shape)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return vmap(lambda state, images: functional_call(self._template, state, images))(self._states, x)
+
+    def with_probe(self, probe: Probe) -> Model:
+        weight, bias = probe
+        return lambda x: torch.baddbmm(bias[..., None], weight, self.encode(x).mT)
+
+    def classifiers(self, probe: Probe) -> list[Classifier]:
+        members = zip(self.methods, *probe, strict=True)
+        return [Classifier(method, weight.clone(), bias.clone()) for method, weight, bias in members]
 
 
 @torch.no_grad()
 def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str], attack: bool) -> list[Scored]:
-    """What `score_alone` gives for each, to rounding. Raises `FloatingPointError` if any encoder is broken."""
-    data, config, encoder = methods[0].data, methods[0].config, Encoder(methods[0])
-    threat = scoring_threat(config)
-    state = stack_module_state([Encoder(method) for method in methods])
-
-    def encode(x: Tensor) -> Tensor:
-        """`[members, n, C, H, W]` to `[members, n, features]`."""
-        with evaluating(encoder):
-            return vmap(lambda state, x: functional_call(encoder, state, x))(state, x)
-
-    def for_all(x: Tensor) -> Tensor:
-        return x.expand(len(methods), *x.shape)
-
-    chunks = (data.train.floats(slice(first, first + CHUNK)) for first in range(0, len(data.train), CHUNK))
-    features = torch.cat([encode(for_all(x)) for x in chunks], 1)
-    if not features.square().sum().isfinite():
-        raise FloatingPointError("an encoder's output is not finite")
-    probes = {task: fit_probe(features, data.train.labels[task], classes) for task, classes in data.classes.items()}
-
-    def rightly_classified(x: Tensor, task: str, labels: Tensor, start: Tensor) -> dict[str, Tensor]:
-        def logits(images: Tensor) -> Tensor:
-            return torch.baddbmm(probes[task][1][..., None], probes[task][0], encode(images).mT)
-
-        def error(images: Tensor) -> Tensor:
-            return cross_entropy(logits(images), labels)
-
-        right = {"clean_accuracy": logits(x).argmax(1) == labels}
-        if attack:
-            adversarial = pgd(error, x, start, threat, config.attack_steps, config.attack_reach)
-            right["robust_accuracy"] = right["clean_accuracy"] & (logits(adversarial).argmax(1) == labels)
-        return right
-
-    accuracies: dict[str, list[float]] = {}
-    for split in splits:
-        flags: dict[tuple[str, str], list[Tensor]] = defaultdict(list)
-        held_out = getattr(data, split)
-        for first in range(0, len(held_out), CHUNK):
-            x = held_out.floats(slice(first, first + CHUNK))
-            start = torch.stack(
-                [threat.random_offset(x, attack_stream(x.device, seed, split, first)) for seed in seeds]
-            )
-            for task, labels in held_out.labels.items():
-                for name, right in rightly_classified(
-                    for_all(x), task, for_all(labels[first : first + CHUNK]), start
-                ).items():
-                    flags[task, name].append(right)
-        accuracies |= {key: values.tolist() for key, values in shares(data, split, flags).items()}
-    return [
-        Scored(
-            {task: Classifier(method, weight[n].clone(), bias[n].clone()) for task, (weight, bias) in probes.items()},
-            {key: values[n] for key, values in accuracies.items()},
-        )
-        for n, method in enumerate(methods)
-    ]
+    """Return what `score_alone` gives for each, to rounding. Raises `FloatingPointError` if any encoder is broken."""
+    return score(StackedEncoders(methods), methods[0].data, splits, seeds, attack)
