@@ -1,10 +1,11 @@
-"""Paired t intervals over seeds."""
+"""Intervals: paired t intervals over seeds, and binomial ones over images."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev, variance
 
+import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
@@ -28,7 +29,7 @@ class Difference:
 
 
 def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) -> Difference | None:
-    """Over the seeds that both accuracies have; None with under two."""
+    """Compare two accuracies over the seeds that both have. Return None if there are fewer than two."""
     differences = [ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys()]
     if len(differences) < 2:
         return None
@@ -38,14 +39,15 @@ def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) 
 
 
 def holm_intervals(differences: Sequence[Difference], untested: int = 0) -> list[tuple[float, float]]:
-    """Each at the level that Holm's procedure tests it at, so it excludes zero exactly when Holm rejects.
+    """Give each difference an interval at its level in Holm's procedure, so it excludes zero when Holm rejects.
 
     Claims that were planned but are `untested` keep their share of `ALPHA`, so that a crash narrows no other interval.
     """
     intervals, standing = {}, len(differences) + untested
     for index in sorted(range(len(differences)), key=lambda index: differences[index].p_value):
         intervals[index] = differences[index].interval(ALPHA / standing)
-        standing -= differences[index].p_value < ALPHA / standing
+        if differences[index].p_value < ALPHA / standing:
+            standing -= 1
     return [intervals[index] for index in range(len(differences))]
 
 
@@ -71,7 +73,12 @@ def sampling_error(accuracies: Sequence[float], images: int) -> float:
 
 
 def binomial_interval(accuracy: float, images: int) -> tuple[float, float]:
-    """Wilson's 95% interval."""
-    spread = 1.96**2 / images
-    centre, half = accuracy + spread / 2, math.sqrt(spread * (accuracy * (1 - accuracy) + spread / 4))
-    return max(0.0, (centre - half) / (1 + spread)), min(1.0, (centre + half) / (1 + spread))
+    """Return Wilson's 95% interval."""
+    # Imported late: it takes longer than all else that a report imports, and only audited studies need it.
+    from scipy.stats import binomtest
+
+    # The mean of several random attacks can lie between two whole counts, and its interval then lies between theirs.
+    right = accuracy * images
+    counts = [math.floor(right), math.ceil(right)]
+    lows, highs = zip(*(binomtest(count, images).proportion_ci(1 - ALPHA, "wilson") for count in counts), strict=True)
+    return float(np.interp(right, counts, lows)), float(np.interp(right, counts, highs))

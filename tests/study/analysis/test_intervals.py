@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.analysis.intervals import holm_intervals, paired, sampling_error, ties
+from study.analysis.intervals import binomial_interval, holm_intervals, paired, sampling_error, ties
 
 
 def difference(values):
@@ -53,3 +53,14 @@ def test_sampling_error_is_binomial_and_never_zero():
     assert sampling_error([0.5], 10_000) == pytest.approx(0.0098, rel=1e-3)
     assert sampling_error([0.5, 0.5], 10_000) == pytest.approx(0.0098 * 2**0.5, rel=1e-3)
     assert sampling_error([0.0], 100) > 0.02
+
+
+@pytest.mark.parametrize("right", [0, 7, 7.4, 49.5, 50])
+def test_wilsons_bounds_lie_1_96_of_their_own_standard_errors_from_the_accuracy(right):
+    accuracy = right / 50
+    low, high = binomial_interval(accuracy, 50)
+    assert 0 <= low <= accuracy <= high <= 1
+    assert low < high
+    for bound in (low, high):
+        error = (bound * (1 - bound) / 50) ** 0.5
+        assert abs(bound - accuracy) == pytest.approx(1.96 * error, abs=1e-5 if right % 1 == 0 else 4e-3)

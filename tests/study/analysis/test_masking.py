@@ -6,7 +6,6 @@ import torch
 from scipy import stats
 from torch import nn
 
-from study.analysis.intervals import binomial_interval
 from study.analysis.masking import BLIND_ATTACKS, GRADIENT_ATTACKS, above_chance, masking_checks
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.job import run_attack
@@ -63,13 +62,6 @@ def test_under_uneven_classes_a_perfect_model_is_not_called_collapsed(accuracy, 
     check = above_chance(accuracy, 200, 0.99)
     assert (check.name, check.passed) == (name, False)
     assert above_chance(accuracy, 2000, 0.99).passed == (accuracy == 1)
-
-
-@pytest.mark.parametrize("right", [0, 7, 50])
-def test_intervals_are_wilsons(right):
-    assert binomial_interval(right / 50, 50) == pytest.approx(
-        stats.binomtest(right, 50).proportion_ci(method="wilson"), abs=1e-4
-    )
 
 
 class Rounding(nn.Module):
