@@ -33,13 +33,16 @@ def spatial(
 
 
 def spatial_grid(height: int, width: int, angles: int, shifts: int) -> Tensor:
-    """Rows of degrees, and pixels down and right: up to 30°, and a tenth of a side, which is 3 pixels on CIFAR."""
+    """Return `[moves, 3]`: degrees, pixels down and pixels right, up to 30° and a tenth of a side (3 on CIFAR)."""
     extents = ((30, angles), (round(height / 10), shifts), (round(width / 10), shifts))
     return torch.cartesian_prod(*(torch.linspace(-most, most, n, dtype=torch.float64) for most, n in extents))
 
 
 def move(x: Tensor, moves: Tensor) -> Tensor:
-    """`[moves, n, C, H, W]`: turned anticlockwise about the centre, then shifted. Bilinear, and filled with zeros."""
+    """Turn each image anticlockwise about its centre, then shift it. Returns `[moves, n, C, H, W]`.
+
+    Sampling is bilinear, and what lies outside the image is zero.
+    """
     n, channels, height, width = x.shape
     degrees, down, right = moves.T[..., None, None]
     cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
@@ -64,7 +67,8 @@ def one_pixel(
 ) -> Tensor:
     """Differential evolution of a few pixels' places and colours (Su, Vargas and Sakurai, 2019)."""
     result = x.clone()
-    for rows in torch.arange(len(x), device=x.device).split(max(1, BATCH_VALUES // (population * x[0].numel()))):
+    at_once = max(1, BATCH_VALUES // (population * x[0].numel()))
+    for rows in torch.arange(len(x), device=x.device).split(at_once):
         # For each image and member, each pixel's row, column and channels, all in 0..1.
         genes = x.new_empty(len(rows), population, pixels, 2 + x.shape[1]).uniform_(generator=generator)
         members, fitness = genes, x.new_full((len(rows), population), math.inf)
@@ -72,7 +76,10 @@ def one_pixel(
             candidates = _paint(x[rows], genes)
             logits = model(candidates.flatten(0, 1)).unflatten(0, (len(rows), population))
             right = logits.log_softmax(2).take_along_dim(labels[rows, None, None], 2)[..., 0]
-            members, fitness = genes.where((right <= fitness)[..., None, None], members), right.minimum(fitness)
+            # A child replaces its parent if it leaves the right class no more likely.
+            improved = right <= fitness
+            members = torch.where(improved[..., None, None], genes, members)
+            fitness = right.minimum(fitness)
             broken, first = (logits.argmax(2) != labels[rows, None]).max(1)
             result[rows[broken]] = candidates[broken, first[broken]]
             rows, members, fitness = rows[~broken], members[~broken], fitness[~broken]
@@ -84,6 +91,7 @@ def one_pixel(
 
 
 def _paint(x: Tensor, genes: Tensor) -> Tensor:
+    """Return `[n, population, C, H, W]`: each image with each member's pixels painted on."""
     n, channels, height, width = x.shape
     row, column = ((genes[..., axis] * side).long().clamp(max=side - 1) for axis, side in enumerate((height, width)))
     painted = x.reshape(n, 1, channels, -1).repeat(1, genes.shape[1], 1, 1)
@@ -93,19 +101,25 @@ def _paint(x: Tensor, genes: Tensor) -> Tensor:
 
 
 def _three_distinct(population: int, generator: Generator) -> Tensor:
-    """`[3, population]`."""
+    """Choose three different members for each member. Returns their indices, `[3, population]`."""
     return torch.rand(population, population, generator=generator, device=generator.device).topk(3, 1).indices.T
 
 
 def _first_that_fools(
     model: Model, x: Tensor, labels: Tensor, candidates: Callable[[Tensor, range], Tensor], count: int
 ) -> Tensor:
-    """`candidates` gives `[numbers, n, C, H, W]`. An image that none fools is returned as it is."""
+    """Return for each image the first of its `count` candidates that is misclassified, or else the image itself.
+
+    `candidates` takes `n` images and a range of candidates' numbers, and returns `[numbers, n, C, H, W]`.
+    """
     result, rows, tried = x.clone(), torch.arange(len(x), device=x.device), 0
     while len(rows) and tried < count:
-        numbers = range(tried, tried := min(count, tried + max(1, BATCH_VALUES // (len(rows) * x[0].numel()))))
+        at_once = max(1, BATCH_VALUES // (len(rows) * x[0].numel()))
+        numbers = range(tried, min(count, tried + at_once))
+        tried = numbers.stop
         images = candidates(x[rows], numbers)
-        broken, first = (model(images.flatten(0, 1)).argmax(1).view(len(numbers), -1) != labels[rows]).max(0)
+        predicted = model(images.flatten(0, 1)).argmax(1).view(len(numbers), -1)
+        broken, first = (predicted != labels[rows]).max(0)
         result[rows[broken]] = images[first[broken], broken]
         rows = rows[~broken]
     return result

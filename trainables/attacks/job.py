@@ -46,7 +46,7 @@ def run_attack(
     threat: ThreatModel,
     surrogate: nn.Module | None = None,
 ) -> Outcome:
-    """In float32, on frozen copies. Given a `surrogate`, the attack is made on that and then shown to `model`."""
+    """Attack a frozen copy of `model`, in float32. Given a `surrogate`, attack that and show the result to `model`."""
     module, _, function = attack.function.partition(".")
     run = getattr(import_module(f"trainables.attacks.{module}"), function)
     model = frozen(model).to(x.device)
@@ -63,8 +63,6 @@ def run_attack(
             afterwards = model(attacked).argmax(1)
             robust.append((clean & (afterwards == labels)).tolist())
     gradients = input_gradient(lambda images: cross_entropy(model(images), labels), x)
-    pictures = {"clean": x, "attacked": attacked}
-    numbers = {"labels": labels, "clean_predictions": predicted, "attacked_predictions": afterwards}
     return Outcome(
         clean=clean.tolist(),
         robust=robust,
@@ -72,17 +70,22 @@ def run_attack(
         flat=(gradients.nan_to_num(0).flatten(1) == 0).all(1).tolist(),
         warnings=warnings,
         examples={
-            **{
-                key: b64encode((255 * p[:SHOWN]).round().byte().cpu().numpy().tobytes()).decode()
-                for key, p in pictures.items()
-            },
-            **{key: values[:SHOWN].tolist() for key, values in numbers.items()},
+            "clean": _as_base64(x[:SHOWN]),
+            "attacked": _as_base64(attacked[:SHOWN]),
+            "labels": labels[:SHOWN].tolist(),
+            "clean_predictions": predicted[:SHOWN].tolist(),
+            "attacked_predictions": afterwards[:SHOWN].tolist(),
         },
     )
 
 
+def _as_base64(images: Tensor) -> str:
+    return b64encode((255 * images).round().byte().cpu().numpy().tobytes()).decode()
+
+
 @contextmanager
 def _warnings_of(logger: str) -> Iterator[list[str]]:
+    """Yield a list that, after the block, holds each warning that `logger` gave in it, once."""
     handler = BufferingHandler(capacity=10_000)
     messages: list[str] = []
     handler.setLevel(logging.WARNING)

@@ -9,21 +9,19 @@ from torch import Generator, Tensor, nn
 
 from trainables.threat_model import ThreatModel
 
+STANDARD_CLASSES = 4
+"""The fewest classes that the standard version of AutoAttack can attack."""
+
 
 def autoattack(model: nn.Module, x: Tensor, labels: Tensor, threat: ThreatModel, generator: Generator) -> Tensor:
     """Croce and Hein's standard version. Under four classes there is no targeted APGD, so it is a custom one."""
     from pyautoattack import AutoAttack
 
     classes = model(x[:1]).shape[1]
-    settings = {
-        "norm": threat.autoattack_name,
-        "eps": threat.radius,
-        "device": x.device,
-        "seed": generator.initial_seed() % 2**31,
-    }
-    if classes < 4:
-        attacks = ["apgd-ce", *["apgd-dlr"] * (classes == 3), "fab-t", "square"]
-        settings |= {"version": "custom", "attacks": attacks}
+    settings = {"norm": threat.autoattack_name, "eps": threat.radius, "device": x.device, "seed": _seed(generator)}
+    if classes < STANDARD_CLASSES:
+        untargeted = ["apgd-ce", "apgd-dlr"] if classes == 3 else ["apgd-ce"]  # the DLR loss needs three logits
+        settings |= {"version": "custom", "attacks": [*untargeted, "fab-t", "square"]}
     suite = AutoAttack(model, **settings)
     suite.apgd_targeted.n_target_classes = suite.fab.n_target_classes = min(classes - 1, 9)
     with _globals_restored(x.device):
@@ -41,7 +39,7 @@ def square(
         n_queries=queries,
         norm=threat.autoattack_name,
         eps=threat.radius,
-        seed=generator.initial_seed() % 2**31,
+        seed=_seed(generator),
         device=x.device,
     )
     with _globals_restored(x.device):
@@ -64,6 +62,10 @@ def cw_l2(
     attack = foolbox.attacks.L2CarliniWagnerAttack(bisections, steps, stepsize=0.05, initial_const=0.1, confidence=1e-3)
     with torch.enable_grad():
         return attack.run(foolbox.PyTorchModel(model, bounds=(0, 1), device=x.device), x, labels).detach()
+
+
+def _seed(generator: Generator) -> int:
+    return generator.initial_seed() % 2**31
 
 
 @contextmanager
