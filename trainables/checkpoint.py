@@ -12,6 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 import trainables.methods  # noqa: F401  (registers the built-in methods)
+from trainables.data_description import DataDescription
 from trainables.errors import BadInput, unknown
 from trainables.evaluation.probe import Classifier
 from trainables.method import METHODS, Method
@@ -88,6 +89,8 @@ def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: s
     if task not in description["tasks"]:
         raise unknown("task", task, description["tasks"])
     method_class = methods[description["method"]]
-    method = method_class.create(method_class.upgraded(description["params"]), tuple(description["shape"]), seed=0)
+    classes = {name: len(tensors[f"probe/{name}/bias"]) for name in description["tasks"]}
+    data = DataDescription(tuple(description["shape"]), classes, description.get("class_names"))
+    method = method_class.create_for(method_class.upgraded(description["params"]), data, seed=0)
     method.load_state_dict({name: tensors[f"method/{name}"] for name in method.state_dict()})
     return Classifier(method, tensors[f"probe/{task}/weight"].clone(), tensors[f"probe/{task}/bias"].clone()).eval()

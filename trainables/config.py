@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from enum import Enum, auto
 from typing import Any, NewType, TypeVar
@@ -91,6 +92,11 @@ def one_of(*choices: str, default: str = "") -> str:
     return field(default=default or choices[0], metadata={"choices": choices})
 
 
+def name_in(table: Mapping[str, Any], default: str) -> str:
+    """A parameter that names an entry of `table`. Entries that are added after this declaration count too."""
+    return field(default=default, metadata={"choices": table.keys()})
+
+
 def layer_widths(widths: str) -> list[int]:
     return [] if widths == "none" else [int(width) for width in widths.split("x")]
 
@@ -155,7 +161,7 @@ class Config:
     """The share of the steps over which a `cosine` schedule rises, before it falls to 0."""
     epochs: int = bounded(10, 1)
     batch_size: int = bounded(64, 2)
-    """At least two, for batch norm. A smaller training split is one batch."""
+    """It is at least two, for batch norm. A training split that is smaller than this is one batch."""
     eval_every: int = bounded(0, 0)
     """Epochs between validation scores; 0 scores at the end only."""
     train_size: int = with_role(bounded(50_000, 2), Role.SIZE, Role.SCORING)
@@ -166,7 +172,7 @@ class Config:
     attack_steps: int = with_role(bounded(20, 1), Role.SCORING)
     """PGD steps of the scoring attack."""
     attack_reach: float = with_role(bounded(2.5, 1, 100), Role.SCORING)
-    """How many radii those steps add up to."""
+    """The total length of those steps, in units of `eps`."""
 
     def __post_init__(self) -> None:
         for parameter in fields(self):

@@ -3,6 +3,7 @@
 import torch
 
 from trainables.config import Params
+from trainables.torch_internals import cpu_has_bf16
 
 
 def best_device() -> torch.device:
@@ -10,12 +11,10 @@ def best_device() -> torch.device:
 
 
 def training_precision(device: torch.device) -> str:
-    """`bf16` where the hardware multiplies it natively; emulated, it is slower than `fp32`."""
+    """Return `bf16` where the hardware multiplies it natively. Emulated, it is slower than `fp32`."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if native else "fp32"
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if cpu_has_bf16() else "fp32"
 
 
 def tune_worker() -> None:

@@ -1,7 +1,7 @@
 """What a way to train must provide."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import MISSING, asdict, fields
 from typing import Any, ClassVar, Self
 
@@ -12,18 +12,25 @@ from torch.optim import Optimizer
 from trainables import config
 from trainables.config import Params, Role, declarations, earlier_value, has_role
 from trainables.data.splits import Data, Shape
+from trainables.data_description import DataDescription
 from trainables.errors import BadInput
-from trainables.optimizers import OPTIMIZERS, cosine
+from trainables.phase import Batch as Batch
+from trainables.phase import Phase
 from trainables.randomness import stream_seed
-
-Batch = dict[str, Tensor]
 
 METHODS: dict[str, type["Method"]] = {}
 """Every subclass of `Method` that has been imported, by name."""
 
+_building_for: ContextVar[DataDescription | None] = ContextVar("building_for", default=None)
+"""Carries the description past the `__init__(config, shape)` of subclasses, to that of `Method`."""
+
 
 class Method(nn.Module):
-    """A typed `Config`, a `loss` and an `encode`. Subclassing registers it under its lower-case name."""
+    """A way to train. A subclass gives a `Config`, a `loss` and an `encode`, and is registered by its lower-case name.
+
+    `self.config`, `self.shape` and `self.data_description` are there once this class's `__init__` has run.
+    `self.data` is there from `prepare` on, and never in a method that was loaded from a checkpoint.
+    """
 
     name: ClassVar[str]
     Config: ClassVar[Any] = config.Config
@@ -38,8 +45,10 @@ class Method(nn.Module):
     """The parameters that set the size of the networks. A message about memory names them."""
     exact_warm_start: ClassVar[bool] = True
     """Whether a checkpoint given as `init` must come from this very method, with the same `warm_start_params`."""
-    not_warm_started: ClassVar[tuple[str, ...]] = ()
+    not_warm_started: ClassVar[tuple[str, ...]] = ("finetuning",)
     """The modules and buffers that keep their own values when the others are taken from a checkpoint."""
+    wraps_phases: ClassVar[bool] = False
+    """Whether this class's hooks are called in every phase. If not, a subclass of `Phase` takes their place."""
 
     def __init_subclass__(cls, abstract: bool = False) -> None:
         if abstract:
@@ -53,9 +62,10 @@ class Method(nn.Module):
         super().__init__()
         self.config = config
         self.shape = shape
+        self.data_description = _building_for.get() or DataDescription(shape)
         self.phase = 0
         self.epoch = 0.0
-        """Epochs trained in this phase, with a fraction. The loop sets both before each batch."""
+        """The epochs trained in this phase, with a fraction. The loop sets this and `phase` before each batch."""
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -68,7 +78,7 @@ class Method(nn.Module):
 
     @classmethod
     def parameters_by_name(cls) -> dict[str, Any]:
-        """The dataclass field of each hyperparameter."""
+        """Return the dataclass field of each hyperparameter."""
         return {parameter.name: parameter for parameter in fields(cls.Config)}
 
     @classmethod
@@ -120,71 +130,107 @@ class Method(nn.Module):
             return cls(cls.Config(**params), shape)
 
     @classmethod
+    def create_for(cls, params: Params, description: DataDescription, seed: int) -> Self:
+        """Build the method as `create` does, with `self.data_description` complete while its `__init__` runs."""
+        token = _building_for.set(description)
+        try:
+            return cls.create(params, description.shape, seed)
+        finally:
+            _building_for.reset(token)
+
+    @classmethod
     def check(cls, config: Any, data: Data) -> None:
         """Raise `BadInput`, before anything trains, if this configuration cannot work on this data."""
 
+    def make_phases(self) -> list[Phase]:
+        """Return the phases of a trial, in order. This is called often, so it builds nothing but the list."""
+        return [Phase(self, self.config.epochs)]
+
     def phases(self) -> list[int]:
-        """The epochs of each phase. A phase starts a new optimiser and a new schedule."""
-        return [self.config.epochs]
+        """Return the epochs of each phase. A phase starts a new optimiser and a new schedule."""
+        return [phase.epochs for phase in self.make_phases()]
+
+    def phase_at(self, number: int) -> Phase:
+        """Return the phase of this number. One that only `phases` lists trains as the first does."""
+        made = self.make_phases()
+        return made[number] if number < len(made) else made[0]
+
+    def current_hooks(self) -> "Method | Phase":
+        """Return the object whose hooks the training loop calls in the current phase."""
+        phase = self.phase_at(self.phase)
+        if self.wraps_phases or type(phase) is Phase:
+            return self
+        return phase
 
     def learning_rate(self, name: str) -> float:
-        """For the parameter of this name."""
+        """Return the peak rate of the weight that has this name in `named_parameters`."""
         return self.config.lr
 
     def optimizer(self) -> Optimizer:
-        """For the current phase, at its peak rates."""
-        by_rate = defaultdict(list)
-        for name, parameter in self.named_parameters():
-            by_rate[self.learning_rate(name)].append(parameter)
-        return OPTIMIZERS["adam"]([{"params": group, "lr": rate} for rate, group in by_rate.items()], betas=self.betas)
+        """Return a new optimiser for the current phase, at its peak rates."""
+        return self.phase_at(self.phase).optimizer()
 
     def rate_share(self, progress: float) -> float:
-        """Of the peak rates, at `progress` in 0..1 through the current phase."""
-        return cosine(progress, self.config.lr_warmup) if self.config.lr_schedule == "cosine" else 1.0
+        """Return the share of the peak rates to use at `progress`, which runs from 0 to 1 in each phase."""
+        return self.phase_at(self.phase).rate_share(progress)
 
     def prunable_phase(self) -> tuple[int, float]:
-        """The phase in which a trial may be pruned, and the epochs that its schedules need to have acted."""
-        phase, config = len(self.phases()) - 1, self.config
-        return phase, 2 * config.lr_warmup * self.phases()[phase] * (config.lr_schedule == "cosine")
+        """Return the phase in which a trial may be pruned, and the epochs that its schedules need to have acted."""
+        epochs = self.phases()
+        last = len(epochs) - 1
+        if self.config.lr_schedule == "cosine":
+            return last, 2 * self.config.lr_warmup * epochs[last]
+        return last, 0.0
 
     def epoch_size(self, phase: int) -> int:
-        """The number of rows that `batch` can be asked for."""
-        return len(self.data.train)
+        """Return the number of rows that `batch` can be asked for in this phase."""
+        return self.phase_at(phase).epoch_size()
 
     def begin_phase(self, seed: int) -> None:
-        """Called before a phase's first step, and not again on a resume."""
+        """This is called before a phase's first step, and not again on a resume."""
+        self.phase_at(self.phase).begin_phase(seed)
 
     def end_epoch(self, seed: int, last: bool) -> None:
-        """`last` marks the trial's final epoch."""
+        """This is called after each epoch, before it is scored. `last` marks the trial's final epoch."""
+        self.phase_at(self.phase).end_epoch(seed, last)
 
     def prepare(self, data: Data) -> None:
-        """Called once before training, and again when a trial resumes."""
+        """This is called once before training, and again when a trial resumes."""
         self.data = data
+        for phase in self.make_phases():
+            phase.prepare()
+
+    def labels_at(self, rows: Tensor) -> Batch:
+        """Return a batch's `labels`: the `[n]` class numbers, in the first task, of these training images."""
+        return {"labels": self.data.train.first_labels[rows]}
 
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
-        """The training images at `rows` as `x`, and all the noise that `loss` needs."""
-        return {"x": self.data.training_images(rows, generator)}
+        """Return the training images at `rows` as `x`, `[n, C, H, W]` in 0..1, and their `labels`, `[n]`.
+
+        An override adds all the noise that `loss` needs, drawn from `generator`.
+        """
+        return self.phase_at(self.phase).batch(rows, generator)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        """Scalars, each logged as `train/KEY`; `loss` is the one minimised. Draws no random numbers."""
-        raise NotImplementedError
+        """Return scalars, each logged as `train/KEY`, of which `loss` is minimised. Draw no random numbers here."""
+        return self.phase_at(self.phase).loss(batch)
 
     def encode(self, x: Tensor) -> Tensor:
-        """The `[n, features]` representation that probes read."""
+        """Map `[n, C, H, W]` images in 0..1 to the `[n, features]` representation that probes read."""
         raise NotImplementedError
 
     def trained_probe(self) -> tuple[Tensor, Tensor] | None:
-        """The weight and bias for the first task, if the method trains them itself."""
-        return None
+        """Return the first task's `[classes, features]` weight and `[classes]` bias, if the method trains them."""
+        return self.phase_at(self.phase).trained_probe()
 
     def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
-        """The method's own metrics on these held-out splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""
+        """Return the method's own metrics on these splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""
         return {}
 
     def pictures(self, seed: int) -> dict[str, Tensor]:
-        """Named grids for the report, each `[rows, columns, C, H, W]` in 0..1."""
+        """Return named grids for the report, each `[rows, columns, C, H, W]` in 0..1."""
         return {}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         # torch.func.functional_call reaches only `forward`.
-        return self.loss(batch)
+        return self.current_hooks().loss(batch)

@@ -3,31 +3,23 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
-from inspect import unwrap
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import SGD, Optimizer
 
+from trainables.torch_internals import UnwrappedOptimizer, fused_adam_step
+
 MOMENTUM = 0.9
 TRUST = 0.001
 
 
-class Lean(Optimizer):
-    """Without the wrappers that hide these from `torch.compile`: their first call takes a second to import it."""
-
-    add_param_group = unwrap(Optimizer.add_param_group)
-    state_dict = unwrap(Optimizer.state_dict)
-    load_state_dict = unwrap(Optimizer.load_state_dict)
-    zero_grad = unwrap(Optimizer.zero_grad)
-
-
-class LBFGS(Lean, torch.optim.LBFGS):
+class LBFGS(UnwrappedOptimizer, torch.optim.LBFGS):
     pass
 
 
-class Adam(Lean, torch.optim.Adam):
+class Adam(UnwrappedOptimizer, torch.optim.Adam):
     """torch's fused Adam, without checks that take nearly as long as a small network's update."""
 
     def __init__(self, parameters: Iterable[Any], **options: Any) -> None:
@@ -35,14 +27,7 @@ class Adam(Lean, torch.optim.Adam):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            tensors: list[Any] = [[] for _ in range(6)]
-            weights, *_, steps = tensors
-            self._init_group(group, *tensors)
-            if weights:
-                options = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-                torch._foreach_add_(steps, 1)
-                torch._fused_adam_(*tensors, beta1=group["betas"][0], beta2=group["betas"][1], **options)
+        fused_adam_step(self)
 
 
 class LARS(SGD):
@@ -54,7 +39,10 @@ class LARS(SGD):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for weight in (weight for group in self.param_groups for weight in group["params"] if weight.grad is not None):
+        weights = [weight for group in self.param_groups for weight in group["params"]]
+        for weight in weights:
+            if weight.grad is None:
+                continue
             size, slope = weight.norm(), weight.grad.norm()
             ratio = torch.where((size > 0) & (slope > 0), TRUST * size / (slope + self.decay * size), 1)
             weight.grad.add_(weight, alpha=self.decay).mul_(ratio)
@@ -66,6 +54,7 @@ OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
     "lars": LARS,
     "adam": Adam,
 }
+"""What each value of `optimizer` builds, from parameters, `lr` and `weight_decay`. An entry may be added later."""
 
 
 def cosine(progress: float, warm_up: float) -> float:

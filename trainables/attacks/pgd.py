@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from trainables.threat_model import ThreatModel
+from trainables.torch_internals import inside_vmap
 
 
 @torch.no_grad()
@@ -36,7 +37,7 @@ def pgd(
 
 def input_gradient(objective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     # Under vmap only torch.func can differentiate; elsewhere its wrappers would add a fifth to an attack.
-    if torch._C._are_functorch_transforms_active():
+    if inside_vmap():
         return torch.func.grad(lambda images: objective(images).sum())(x)
     with torch.enable_grad():
         x = x.detach().requires_grad_()

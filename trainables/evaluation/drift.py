@@ -1,39 +1,36 @@
 """What repeated encoding and decoding does to an image: x₀ = x, xₜ₊₁ = g(m(xₜ)). As numbers and as pictures."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from trainables.evaluation.latent_model import LatentModel
 from trainables.losses.gaussian import squared_error
 from trainables.randomness import normal, stream
-
-if TYPE_CHECKING:
-    from trainables.methods.autoencoder import Autoencoder
 
 DRIFT_IMAGES = 200
 PICTURE_IMAGES = 10
 
 
-def round_trips(model: Autoencoder, y: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """xₜ as an image, and m(xₜ), for t = 0, 1, ..."""
+def round_trips(model: LatentModel, y: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield the image xₜ and its posterior mean m(xₜ), for t = 0, 1, ..."""
     while True:
         mean = model.posterior(y).mean
         yield model.pixels.to_image(y), mean
         y = model.decode(mean)
 
 
-def drift_scores(model: Autoencoder, splits: Sequence[str], probe: Callable[[Tensor], Tensor]) -> dict[str, float]:
+def drift_scores(model: LatentModel, splits: Sequence[str], probe: Callable[[Tensor], Tensor]) -> dict[str, float]:
     scores: dict[str, float] = {}
     steps, rows = model.config.drift_steps, slice(DRIFT_IMAGES)
     for split in splits:
         trips = islice(round_trips(model, model.pixels.observe(model.data, split, rows).y), steps + 1)
         kept = {t: trip for t, trip in enumerate(trips) if t in (0, 1, steps)}
-        (_, first_mean), (reconstruction, _), (last, last_mean) = kept[0], kept[1], kept[steps]
+        _, first_mean = kept[0]
+        reconstruction, _ = kept[1]
+        last, last_mean = kept[steps]
         labels = getattr(model.data, split).first_labels[rows]
         found = {
             # Relative, since methods differ in the scale of their latents.
@@ -45,7 +42,7 @@ def drift_scores(model: Autoencoder, splits: Sequence[str], probe: Callable[[Ten
     return scores
 
 
-def pictures(model: Autoencoder, seed: int) -> dict[str, Tensor]:
+def pictures(model: LatentModel, seed: int) -> dict[str, Tensor]:
     """Grids of validation images, each `[rows, columns, C, H, W]` in 0..1."""
     y = model.pixels.observe(model.data, "val", slice(PICTURE_IMAGES)).y
     steps = model.config.drift_steps

@@ -1,4 +1,4 @@
-"""The published ways to put a classifier on a contrastive backbone.
+"""The published ways to put a classifier on a trained backbone.
 
     lp    linear probing: the backbone is frozen, and the classifier trains on clean images
     alf   adversarial linear finetuning: the same, on images under the scoring attack
@@ -7,7 +7,7 @@
 Each ends on the epoch with the best robust accuracy on validation images.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +21,7 @@ from trainables.evaluation.scores import accuracies
 from trainables.method import Batch, Method
 from trainables.networks.modes import evaluating
 from trainables.optimizers import OPTIMIZERS
+from trainables.phase import Phase
 from trainables.randomness import normal, stream
 from trainables.threat_model import scoring_threat
 
@@ -31,55 +32,93 @@ TRADES_WEIGHT, TRADES_STEPS, TRADES_JITTER = 6.0, 10, 0.001
 SELECTION_IMAGES = 500
 
 
-class Finetuning(nn.Module):
-    """The classifier for the data's first task, and a copy of the best epoch."""
+class LinearHead(nn.Module):
+    """The classifier for the data's first task. `Finetuning` keeps its copy of the best epoch here too."""
 
-    method: Method
-    backbone: nn.Module
     best_accuracy: Tensor
 
-    def __init__(self, method: Method, backbone: nn.Module, features: int) -> None:
+    def __init__(self, classes: int, features: int, like: Tensor) -> None:
         super().__init__()
-        vars(self).update(method=method, backbone=backbone)  # not as children: the method owns this module
-        self.config, self.data = method.config, method.data
-        self.threat = scoring_threat(self.config)
-        self.task, classes = next(iter(self.data.classes.items()))
-        like = next(backbone.parameters())
-        self.weight, self.bias = nn.Parameter(like.new_zeros(classes, features)), nn.Parameter(like.new_zeros(classes))
+        self.weight = nn.Parameter(like.new_zeros(classes, features))
+        self.bias = nn.Parameter(like.new_zeros(classes))
         self.register_buffer("best_accuracy", like.new_full((), -1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.linear(features, self.weight, self.bias)
+
+
+class Finetuning(Phase):
+    """A last phase that trains a classifier on `method.encode`, and keeps it as `method.finetuning`."""
+
+    def __init__(
+        self,
+        method: Method,
+        epochs: int,
+        *,
+        protocol: str,
+        lr: float,
+        backbone: nn.Module,
+        features: int,
+        augment: Callable[[Tensor, Generator], Tensor] | None = None,
+    ) -> None:
+        """`backbone` is the module that `encode` runs, and `features` is the width of what `encode` returns."""
+        super().__init__(method, epochs)
+        self.protocol = protocol
+        self.lr = lr
+        self.backbone = backbone
+        self.features = features
+        self.augment = augment
+        self.threat = scoring_threat(method.config)
+
+    @property
+    def head(self) -> LinearHead:
+        return self.method.finetuning
+
+    def prepare(self) -> None:
+        classes = next(iter(self.method.data.classes.values()))
+        self.method.finetuning = LinearHead(classes, self.features, like=next(self.backbone.parameters()))
         for number, tensor in enumerate(self._changing()):
-            self.register_buffer(f"best_{number}", tensor.clone())
+            self.head.register_buffer(f"best_{number}", tensor.clone())
 
     def logits(self, x: Tensor) -> Tensor:
-        return F.linear(self.method.encode(x), self.weight, self.bias).to(x.dtype)
+        return self.head(self.method.encode(x)).to(x.dtype)
+
+    def trained_probe(self) -> tuple[Tensor, Tensor]:
+        return self.head.weight.detach(), self.head.bias.detach()
 
     def optimizer(self) -> Optimizer:
-        trained = [self.weight, self.bias, *(self.backbone.parameters() if self.config.protocol == "aff" else [])]
-        return OPTIMIZERS["sgd"](trained, lr=self.config.finetune_lr, weight_decay=WEIGHT_DECAY)
+        trained = [self.head.weight, self.head.bias]
+        if self.protocol == "aff":
+            trained.extend(self.backbone.parameters())
+        return OPTIMIZERS["sgd"](trained, lr=self.lr, weight_decay=WEIGHT_DECAY)
 
     def rate_share(self, progress: float) -> float:
-        return 0.1 ** sum(progress > drop for drop in RATE_DROPS)
+        drops_passed = [drop for drop in RATE_DROPS if progress > drop]
+        return 0.1 ** len(drops_passed)
 
-    def batch(self, x: Tensor, rows: Tensor, generator: Generator) -> Batch:
-        if self.config.protocol == "aff":
-            noise = normal(generator, *x.shape)
-        else:
-            noise = self.threat.random_offset(x, generator)
-        return {"x": x, "labels": self.data.train.labels[self.task][rows], "attack_start": noise}
+    def batch(self, rows: Tensor, generator: Generator) -> Batch:
+        data = self.method.data
+        x = data.training_images(rows, generator)
+        if self.augment:
+            x = self.augment(x, generator)
+        batch = {"x": x, "labels": data.train.first_labels[rows]}
+        if self.protocol == "aff":
+            return batch | {"attack_start": normal(generator, *x.shape)}
+        return batch | {"attack_start": self.threat.random_offset(x, generator)}
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        config, x, labels = self.config, batch["x"], batch["labels"]
-        if config.protocol == "aff":
+        config, x, labels = self.method.config, batch["x"], batch["labels"]
+        if self.protocol == "aff":
             return self._trades(x, labels, batch["attack_start"])
 
         def error(images: Tensor) -> Tensor:
             return cross_entropy(self.logits(images), labels)
 
         with evaluating(self.backbone), torch.no_grad():
-            if config.protocol == "alf":
+            if self.protocol == "alf":
                 x = pgd(error, x, batch["attack_start"], self.threat, config.attack_steps, config.attack_reach)
             features = self.method.encode(x)
-        return {"loss": F.cross_entropy(F.linear(features, self.weight, self.bias), labels)}
+        return {"loss": F.cross_entropy(self.head(features), labels)}
 
     def _trades(self, x: Tensor, labels: Tensor, noise: Tensor) -> dict[str, Tensor]:
         def divergence(clean: Tensor, images: Tensor) -> Tensor:
@@ -95,22 +134,30 @@ class Finetuning(nn.Module):
         return {"loss": F.cross_entropy(clean, labels) + TRADES_WEIGHT * kl, "trades_kl": kl}
 
     @torch.no_grad()
-    def keep_best(self, seed: int, restore: bool) -> None:
-        """After an epoch. With `restore`, end on the best one and drop the copy."""
-        x, labels = self.data.val.floats(slice(SELECTION_IMAGES)), self.data.val.labels[self.task]
-        classifier, generator = Classifier(self.method, self.weight, self.bias), stream(x.device, seed, "selection")
-        accuracy = accuracies(classifier, x, labels[: len(x)], self.config, generator)["robust_accuracy"].float().mean()
-        improved = accuracy >= self.best_accuracy
-        self.best_accuracy.copy_(accuracy.maximum(self.best_accuracy))
+    def end_epoch(self, seed: int, last: bool) -> None:
+        """Copy the weights if this epoch is the best so far. After the last, go back to the best and drop the copy."""
+        head = self.head
+        accuracy = self._robust_accuracy(seed)
+        improved = accuracy >= head.best_accuracy
+        head.best_accuracy.copy_(accuracy.maximum(head.best_accuracy))
         for number, tensor in enumerate(self._changing()):
-            best = self.get_buffer(f"best_{number}")
+            best = head.get_buffer(f"best_{number}")
             if improved:
                 best.copy_(tensor)
-            if restore:
+            if last:
                 tensor.copy_(best)
-                delattr(self, f"best_{number}")
+                delattr(head, f"best_{number}")
 
-    def _changing(self) -> Iterator[Tensor]:
-        yield from (self.weight.detach(), self.bias.detach())
-        if self.config.protocol == "aff":
-            yield from self.backbone.state_dict().values()
+    def _robust_accuracy(self, seed: int) -> Tensor:
+        val = self.method.data.val
+        x, labels = val.floats(slice(SELECTION_IMAGES)), val.first_labels[:SELECTION_IMAGES]
+        classifier = Classifier(self.method, self.head.weight, self.head.bias)
+        right = accuracies(classifier, x, labels, self.method.config, stream(x.device, seed, "selection"))
+        return right["robust_accuracy"].float().mean()
+
+    def _changing(self) -> list[Tensor]:
+        """Return the tensors that this phase changes."""
+        tensors = [*self.trained_probe()]
+        if self.protocol == "aff":
+            tensors.extend(self.backbone.state_dict().values())
+        return tensors

@@ -1,21 +1,16 @@
 """An autoencoder's ELBO, its parts, and how many latents it uses."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from trainables.data.splits import CHUNK
+from trainables.evaluation.latent_model import LatentModel
 from trainables.losses.gaussian import kl_per_latent, squared_error
 from trainables.randomness import normal, stream
-
-if TYPE_CHECKING:
-    from trainables.methods.autoencoder import Autoencoder
 
 COLLAPSE_KL = 0.01
 COLLAPSE_SHARE = 0.01
@@ -27,8 +22,8 @@ def collapse_percent(informed: Tensor) -> float:
     return 100 * (informed.sum(0) <= math.floor(COLLAPSE_SHARE * len(informed) + 1e-9)).double().mean().item()
 
 
-def likelihood_scores(model: Autoencoder, splits: Sequence[str], seed: int) -> dict[str, float]:
-    """On the training split and on `splits`. The tuned σ² is always fitted on training images."""
+def likelihood_scores(model: LatentModel, splits: Sequence[str], seed: int) -> dict[str, float]:
+    """Score the training split and `splits`. The tuned σ² is always fitted on training images."""
     per_image = {split: _per_image(model, split, seed) for split in ("train", *splits)}
     n, sigma2 = model.n_pixels, model.sigma2.item()
     tuned = per_image["train"]["error"].double().mean().item() / n
@@ -54,7 +49,7 @@ def likelihood_scores(model: Autoencoder, splits: Sequence[str], seed: int) -> d
     return scores
 
 
-def _per_image(model: Autoencoder, split: str, seed: int) -> dict[str, Tensor]:
+def _per_image(model: LatentModel, split: str, seed: int) -> dict[str, Tensor]:
     parts = defaultdict(list)
     for first in range(0, len(getattr(model.data, split)), CHUNK):
         y, shift = model.pixels.observe(model.data, split, slice(first, first + CHUNK))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from trainables.config import Role, bounded, one_of, with_role
+from trainables.config import Role, bounded, name_in, with_role
 from trainables.data.augment import high_pass, weak_view
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
@@ -15,9 +15,10 @@ from trainables.losses import a_infonce
 from trainables.losses.clusterfit import ClusterFit
 from trainables.method import Batch
 from trainables.methods.adversarial import Asymmetric
-from trainables.methods.contrastive import ADVERSARIAL, CLUSTERING, PRETRAINING
+from trainables.methods.contrastive import ADVERSARIAL, CLUSTERING, PRETRAINING, Pretraining
 from trainables.networks.mlp import mlp
 from trainables.optimizers import OPTIMIZERS
+from trainables.phase import Phase
 from trainables.randomness import stream
 
 PSEUDO_LABELLED = 2
@@ -36,7 +37,7 @@ class AdvCL(Asymmetric):
     class Config(Asymmetric.Config):
         lr: float = bounded(0.5, 1e-12)
         lr_warmup: float = bounded(0.025, 0, 0.5)
-        optimizer: str = one_of(*OPTIMIZERS, default="sgd")
+        optimizer: str = name_in(OPTIMIZERS, default="sgd")
         weight_decay: float = bounded(1e-4, 0, 1)
         epochs: int = bounded(400, 1)
         crop: float = bounded(0.2, 0.01, 1)
@@ -98,10 +99,11 @@ class AdvCL(Asymmetric):
         error = cluster_error(self.attack(cluster_error, batch["x0"], batch["cluster_start"], clip=False))
         return terms | {"loss": terms["loss"] + self.config.cluster_weight * error, "cluster_error": error}
 
-    def phases(self) -> list[int]:
-        config, (_, *later) = self.config, super().phases()
-        clusters = config.cluster_weight > 0 and config.pseudo_labels == config.init == "none"
-        return [config.cluster_epochs * clusters, *later]
+    def make_phases(self) -> list[Phase]:
+        config, phases = self.config, super().make_phases()
+        if config.cluster_weight > 0 and config.pseudo_labels == "none" and config.init == "none":
+            phases[CLUSTERING] = Pretraining(self, config.cluster_epochs)
+        return phases
 
     def prepare(self, data: Data) -> None:
         super().prepare(data)
@@ -116,4 +118,5 @@ class AdvCL(Asymmetric):
             features = encode_all(self, self.data.unlabelled.train)
             self.clusters.assign(features, stream(features.device, seed, "clusters"))
             # The clean SimCLR borrowed these networks, so they start again.
-            self.load_state_dict(self.create(asdict(self.config), self.shape, seed).state_dict(), strict=False)
+            fresh = self.create_for(asdict(self.config), self.data_description, seed)
+            self.load_state_dict(fresh.state_dict(), strict=False)

@@ -25,7 +25,7 @@ class Adversarial(Contrastive, abstract=True):
         """The radius of the training attack."""
         train_attack_steps: int = bounded(5, 1)
         train_attack_reach: float = bounded(1.25, 0, 100)
-        """How many radii its steps add up to."""
+        """The total length of its steps, in units of `train_eps`."""
 
     @property
     def train_threat(self) -> ThreatModel:
@@ -68,8 +68,16 @@ class Asymmetric(Adversarial, abstract=True):
         def idle(self) -> dict[str, str]:
             knots = ["alpha_knot1", "alpha_knot2", "alpha_knot3"]
             ramp = [*knots, "alpha_max", "alpha_warmup", "d_min", "d_min_relative"]
-            none = [*ramp, "alpha_min", *["gamma"] * (self.variant == "rocl")]
-            unused = {"none": none, "constant": ramp, "learned": []}.get(self.alpha_schedule, knots)
+            if self.alpha_schedule == "none":
+                unused = [*ramp, "alpha_min"]
+                if self.variant == "rocl":
+                    unused.append("gamma")
+            elif self.alpha_schedule == "constant":
+                unused = ramp
+            elif self.alpha_schedule == "learned":
+                unused = []
+            else:
+                unused = knots
             return super().idle() | dict.fromkeys(unused, "alpha_schedule")
 
     def __init__(self, config: Any, shape: Shape) -> None:
@@ -77,7 +85,7 @@ class Asymmetric(Adversarial, abstract=True):
         self.schedule = None if config.alpha_schedule == "none" else AlphaSchedule(config)
 
     def symmetric_loss(self, views: Tensor, gamma: float = 1.0) -> Tensor:
-        """Without inferior positives or hard negatives: what training attacks raise."""
+        """Return the loss without inferior positives or hard negatives, which is what training attacks raise."""
         return a_infonce(views, variant=self.config.variant, temperature=self.config.temperature, gamma=gamma).loss
 
     def asymmetric_loss(self, views: Tensor, features: Callable[[], tuple[Tensor, Tensor]]) -> dict[str, Tensor]:
@@ -99,4 +107,6 @@ class Asymmetric(Adversarial, abstract=True):
             tau=config.tau if hard else None,
             beta=config.beta,
         )
-        return {"loss": loss, **terms, **({"floor_share": floor_share} if hard else {})}
+        if hard:
+            terms["floor_share"] = floor_share
+        return {"loss": loss, **terms}

@@ -65,9 +65,11 @@ class Autoencoder(Method, abstract=True):
         return self.initial_sigma2 * self.log_sigma2_change.exp() if self.config.learn_sigma2 else self.initial_sigma2
 
     def posterior(self, y: Tensor) -> Gaussian:
+        """Map `[n, C, H, W]` preprocessed images to q(z|y), whose mean and log-variance are `[n, latent]`."""
         raise NotImplementedError
 
     def decode(self, z: Tensor) -> Tensor:
+        """Map `[n, latent]` codes to the `[n, C, H, W]` means of preprocessed images."""
         raise NotImplementedError
 
     def expected_error(self, y: Tensor, q: Gaussian, z_noise: Tensor) -> Tensor:
@@ -86,9 +88,16 @@ class Autoencoder(Method, abstract=True):
 
     def prunable_phase(self) -> tuple[int, float]:
         phase, epochs = super().prunable_phase()
-        return phase, max(epochs, 2 * self.config.kl_warmup * (phase == 0))
+        if phase == 0:
+            epochs = max(epochs, 2 * self.config.kl_warmup)
+        return phase, epochs
+
+    def labels_at(self, rows: Tensor) -> Batch:
+        # No built-in autoencoder reads labels, and a compiled or stacked step would pay for each input.
+        return {} if self.is_traceable() else super().labels_at(rows)
 
     def annealing(self, generator: Generator) -> Batch:
+        """Return a batch's `kl_weight`, a scalar that rises from 0 to 1 during `kl_warmup`."""
         weight = min(1.0, self.epoch / self.config.kl_warmup) if self.config.kl_warmup else 1.0
         return {"kl_weight": torch.full((), weight, device=generator.device)}
 

@@ -11,6 +11,7 @@ from trainables.losses.gaussian import coupling, coupling_to_point
 from trainables.method import Batch
 from trainables.methods.coupled import CoupledVAE
 from trainables.networks.modes import evaluating
+from trainables.phase import Phase
 from trainables.randomness import normal
 
 
@@ -37,8 +38,9 @@ class AVAESS(CoupledVAE):
     def length_key(cls, config: Any) -> str:
         return "post_epochs"
 
-    def phases(self) -> list[int]:
-        return [self.config.epochs if self.config.init == "none" else 0, self.config.post_epochs]
+    def make_phases(self) -> list[Phase]:
+        vae_epochs = self.config.epochs if self.config.init == "none" else 0
+        return [Phase(self, vae_epochs), Phase(self, self.config.post_epochs)]
 
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
         if self.phase == 0:

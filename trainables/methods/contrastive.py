@@ -7,20 +7,42 @@ import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, layer_widths, one_of, radius, with_role
+from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, layer_widths, name_in, one_of, radius, with_role
 from trainables.data import augment
 from trainables.data.splits import Data, Shape
 from trainables.errors import BadInput
-from trainables.evaluation.finetuning import PROTOCOLS, Finetuning
+from trainables.evaluation.finetuning import PROTOCOLS, Finetuning, LinearHead
 from trainables.method import Batch, Method
 from trainables.networks.backbones import BACKBONES
 from trainables.optimizers import OPTIMIZERS
+from trainables.phase import Phase
 from trainables.randomness import stream
 
 CLUSTERING, PRETRAINING, FINETUNING = range(3)
 CLEAN, ADVERSARIAL = range(2)
-"""Sets of batch norm."""
+"""The numbers of the sets of batch norm."""
 PICTURE_IMAGES = 10
+
+
+class Pretraining(Phase):
+    """Minimises the method's `contrast` on its `views` of the images to pretrain on."""
+
+    def epoch_size(self) -> int:
+        return len(self.method.data.unlabelled.train)
+
+    def optimizer(self) -> Optimizer:
+        config = self.method.config
+        return OPTIMIZERS[config.optimizer](self.method.parameters(), lr=config.lr, weight_decay=config.weight_decay)
+
+    def batch(self, rows: Tensor, generator: Generator) -> Batch:
+        data = self.method.data
+        batch = self.method.views(data.unlabelled.training_images(rows, generator), generator) | {"rows": rows}
+        if data.pretraining is None:
+            return self.method.labels_at(rows) | batch
+        return batch
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        return self.method.contrast(batch)
 
 
 class Contrastive(Method, abstract=True):
@@ -31,12 +53,12 @@ class Contrastive(Method, abstract=True):
         lr: float = bounded(5.0, 1e-12)
         lr_schedule: str = one_of("cosine", "constant")
         lr_warmup: float = bounded(0.01, 0, 0.5)
-        optimizer: str = one_of(*OPTIMIZERS, default="lars")
+        optimizer: str = name_in(OPTIMIZERS, default="lars")
         weight_decay: float = bounded(1e-6, 0, 1)
         epochs: int = bounded(1000, 1)
         batch_size: int = bounded(512, 2)
         eps: float = radius(8 / 255)
-        network: str = one_of(*BACKBONES)
+        network: str = name_in(BACKBONES, default="resnet")
         encoder: Widths = Widths("64x128x256x512")
         head: int = bounded(512, 1, MAX_WIDTH)
         """The hidden width of the projection head, which only training uses."""
@@ -61,29 +83,34 @@ class Contrastive(Method, abstract=True):
 
     norm_sets: ClassVar[int] = 1
     size_keys = ("latent", "encoder", "head")
-    not_warm_started = ("finetuning",)
+    wraps_phases = True
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
         self.backbone = BACKBONES[config.network](shape, layer_widths(config.encoder), self.norm_sets)
-        self.finetuning: Finetuning | None = None
+        self.finetuning: LinearHead | None = None
 
     def views(self, x: Tensor, generator: Generator) -> Batch:
-        """Random views of the images `x`, and the noise that attacks on them need."""
+        """Return random views of the `[n, C, H, W]` images `x`, and the noise that attacks on them need."""
         raise NotImplementedError
 
     def contrast(self, batch: Batch) -> dict[str, Tensor]:
-        """The pretraining loss."""
+        """Return the pretraining loss as `loss`, and any other scalars to log.
+
+        `batch` holds what `views` returned, the `[n]` row numbers as `rows`, and their `labels` unless
+        `pretrain_data` names another set.
+        """
         raise NotImplementedError
 
     def features(self, x: Tensor, norm: int = CLEAN) -> Tensor:
+        """Map `[n, C, H, W]` images to `[n, backbone.features]`, with the set of batch norm numbered `norm`."""
         return self.backbone(x.contiguous(memory_format=torch.channels_last), norm)
 
     def encode(self, x: Tensor) -> Tensor:
         return self.features(x, min(ADVERSARIAL, self.norm_sets - 1)).to(x.dtype)
 
     def two_views(self, x: Tensor, generator: Generator, **changes: Any) -> Tensor:
-        """`[2, n, C, H, W]`."""
+        """Return two strong random views of each image, `[2, n, C, H, W]`. `changes` go to `strong_view`."""
         settings = {"least_area": self.config.crop, "flip": self.flips} | changes
         return augment.strong_view(x.repeat(2, 1, 1, 1), generator, **settings).unflatten(0, (2, -1))
 
@@ -106,55 +133,31 @@ class Contrastive(Method, abstract=True):
         of_finetuning = ("finetune_epochs", "finetune_lr", "flip")
         return {key: value for key, value in super().warm_start_params().items() if key not in of_finetuning}
 
-    def prepare(self, data: Data) -> None:
-        super().prepare(data)
-        if self.config.protocol != "probe":
-            self.finetuning = Finetuning(self, self.backbone, self.backbone.features)
-
     @property
     def flips(self) -> bool:
         data = self.data if self.phase == FINETUNING else self.data.unlabelled
         return bool(data.mirrors) if self.config.flip == "auto" else self.config.flip == "true"
 
-    def phases(self) -> list[int]:
+    def make_phases(self) -> list[Phase]:
         config = self.config
-        return [0, config.epochs * (config.init == "none"), config.finetune_epochs * (config.protocol != "probe")]
+        clustering = Pretraining(self, 0)
+        pretraining = Pretraining(self, config.epochs if config.init == "none" else 0)
+        if config.protocol == "probe":
+            return [clustering, pretraining, Pretraining(self, 0)]
+        finetuning = Finetuning(
+            self,
+            config.finetune_epochs,
+            protocol=config.protocol,
+            lr=config.finetune_lr,
+            backbone=self.backbone,
+            features=self.backbone.features,
+            augment=lambda x, generator: augment.weak_view(x, generator, flip=self.flips),
+        )
+        return [clustering, pretraining, finetuning]
 
     def prunable_phase(self) -> tuple[int, float]:
         warm_up = max(self.config.lr_warmup, getattr(self.config, "alpha_warmup", 0))
         return PRETRAINING, 2 * warm_up * self.config.epochs
-
-    def epoch_size(self, phase: int) -> int:
-        return len((self.data if phase == FINETUNING else self.data.unlabelled).train)
-
-    @property
-    def _finetuning_now(self) -> Finetuning | None:
-        return self.finetuning if self.phase == FINETUNING else None
-
-    def optimizer(self) -> Optimizer:
-        if finetuning := self._finetuning_now:
-            return finetuning.optimizer()
-        config = self.config
-        return OPTIMIZERS[config.optimizer](self.parameters(), lr=config.lr, weight_decay=config.weight_decay)
-
-    def rate_share(self, progress: float) -> float:
-        return finetuning.rate_share(progress) if (finetuning := self._finetuning_now) else super().rate_share(progress)
-
-    def batch(self, rows: Tensor, generator: Generator) -> Batch:
-        if finetuning := self._finetuning_now:
-            x = augment.weak_view(self.data.training_images(rows, generator), generator, flip=self.flips)
-            return finetuning.batch(x, rows, generator)
-        return self.views(self.data.unlabelled.training_images(rows, generator), generator) | {"rows": rows}
-
-    def loss(self, batch: Batch) -> dict[str, Tensor]:
-        return finetuning.loss(batch) if (finetuning := self._finetuning_now) else self.contrast(batch)
-
-    def end_epoch(self, seed: int, last: bool) -> None:
-        if finetuning := self._finetuning_now:
-            finetuning.keep_best(seed, restore=last)
-
-    def trained_probe(self) -> tuple[Tensor, Tensor] | None:
-        return (finetuning.weight.detach(), finetuning.bias.detach()) if (finetuning := self._finetuning_now) else None
 
     def pictures(self, seed: int) -> dict[str, Tensor]:
         x = self.data.val.floats(slice(PICTURE_IMAGES))

@@ -21,7 +21,7 @@ class CoupledVAE(VAE, abstract=True):
         rho: float = bounded(0.95, 0, 0.999)
         """At 0 the extra term is a KL, not zero, so that is no plain VAE."""
 
-    not_warm_started = ("rho",)
+    not_warm_started = (*VAE.not_warm_started, "rho")
     rho: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:
@@ -29,6 +29,6 @@ class CoupledVAE(VAE, abstract=True):
         self.register_buffer("rho", torch.tensor(config.rho, dtype=torch.float64))
 
     def second_posterior(self, y: Tensor) -> Gaussian:
-        """Of a made-up image, which passes no gradient and leaves no trace in batch norm's running statistics."""
+        """Encode a made-up image, which passes no gradient and leaves batch norm's running statistics alone."""
         with frozen_statistics(self.encoder):
             return self.posterior(y.detach())

@@ -107,6 +107,7 @@ class LinearVAE(Autoencoder):
         batch = self.annealing(generator)
         if not self.from_covariance:
             batch["r"] = self.training_coordinates.index_select(0, rows)
+            batch |= self.labels_at(rows)
         if self.config.sampled_elbo:
             batch["z_noise"] = normal(generator, len(rows), self.config.latent)
         return batch

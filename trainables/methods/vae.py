@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Generator, Tensor
 
-from trainables.config import Params, Widths, layer_widths, one_of
+from trainables.config import Params, Widths, layer_widths, name_in
 from trainables.data.splits import Shape
 from trainables.errors import BadInput
 from trainables.losses.gaussian import Gaussian, kl_to_prior, squared_error
@@ -20,10 +20,10 @@ class VAE(Autoencoder):
 
     @dataclass(frozen=True, kw_only=True)
     class Config(Autoencoder.Config):
-        network: str = one_of(*NETWORKS)
+        network: str = name_in(NETWORKS, default="mlp")
         decoder: Widths = Widths("256")
         batch_norm: bool = False
-        """In the encoder."""
+        """Whether the encoder has batch norm."""
         decoder_batch_norm: bool = False
 
     size_keys = ("latent", "encoder", "decoder")
@@ -63,6 +63,7 @@ class VAE(Autoencoder):
         return self.annealing(generator) | {
             "x": self.pixels.training_batch(self.data, rows, generator),
             "z_noise": normal(generator, len(rows), self.config.latent),
+            **self.labels_at(rows),
         }
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -73,5 +74,9 @@ class VAE(Autoencoder):
         return terms | extra | {"loss": sum(extra.values(), terms["loss"])}
 
     def extra_terms(self, batch: Batch, q: Gaussian, decoded: Tensor) -> dict[str, Tensor]:
-        """What a descendant adds to the loss, given q(z|x) and the decoding of the sampled z."""
+        """Return the named scalars that a descendant adds to the loss.
+
+        `q` is q(z|x), whose `mean` and `logvar` are `[n, latent]`. `decoded` is the `[n, C, H, W]` decoding of the
+        sampled z, to be compared with `batch["x"]`.
+        """
         return {}

@@ -5,8 +5,9 @@ takes the number of the set to use.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -98,4 +99,5 @@ class NormedHead(nn.Module):
         return x
 
 
-BACKBONES: dict[str, type[ResNet | SmallConv]] = {"resnet": ResNet, "conv": SmallConv}
+BACKBONES: dict[str, Callable[[Shape, Sequence[int], int], Any]] = {"resnet": ResNet, "conv": SmallConv}
+"""Each builds a module from the shape, the widths and the number of sets of batch norm. `features` is its width."""

@@ -17,16 +17,9 @@ from torch import Tensor
 
 from trainables.files import write_atomically
 from trainables.method import Batch, Method
-from trainables.startup import collector_paused
+from trainables.torch_internals import compile_library, load_library
 from trainables.versions import code_version
 
-OPTIONS = {
-    "aot_inductor.embed_kernel_binary": True,
-    # These halve the time to build, and leave the step as fast.
-    "cpp.vec_isa_ok": True,
-    "aot_inductor.precompile_headers": False,
-    "aot_inductor.compile_wrapper_opt_level": "O0",
-}
 KEPT_SECONDS = 30 * 24 * 3600
 
 Tensors = dict[str, Tensor]
@@ -42,7 +35,7 @@ class CannotCompile(Exception):
 
 
 def deciding(method: type[Method], params: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of these parameters that a program depends on."""
+    """Return those of `params` that a compiled program depends on."""
     return {name: value for name, value in params.items() if name not in (*method.stackable, *method.outside_loss)}
 
 
@@ -56,7 +49,7 @@ def differentiate(loss: Loss, parameters: Tensors, buffers: Tensors, batch: Batc
 
 
 class Program:
-    """`differentiate`, for one phase of a method and tensors like these. Raises `CannotCompile`."""
+    """A compiled `differentiate`, for one phase of a method and tensors like these. Raises `CannotCompile`."""
 
     def __init__(self, loss: Loss, method: Method, precision: str, *groups: Tensors) -> None:
         tensors = _flat(groups)
@@ -71,7 +64,7 @@ class Program:
                     _delete_unused(file.parent)
                 file.touch()
             self.terms, self.weights = json.loads(file.with_suffix(".names").read_bytes())
-            self.runner = _load(file, tensors[0].device)
+            self.runner = load_library(file, tensors[0].device)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:
@@ -88,7 +81,7 @@ def _flat(groups: tuple[Tensors, ...]) -> list[Tensor]:
 
 
 def _key(method: Method, precision: str, tensors: list[Tensor]) -> str:
-    """Of all that decides the program."""
+    """Return a digest of everything that the program depends on."""
     settings = deciding(type(method), asdict(method.config))
     layouts = [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
     build = code_version(), torch.__version__, torch.get_num_threads(), _processors(tensors[0].device)
@@ -104,10 +97,6 @@ def _processors(device: torch.device) -> tuple[object, ...]:
 
 
 def _build(loss: Loss, groups: tuple[Tensors, ...], file: Path) -> None:
-    with collector_paused():
-        from torch._inductor import aot_compile, compile_fx  # noqa: F401  (the bulk of the compiler)
-        from torch.fx.experimental.proxy_tensor import make_fx
-
     outputs: list[list[str]] = []
 
     def step(*tensors: Tensor) -> list[Tensor]:
@@ -118,15 +107,13 @@ def _build(loss: Loss, groups: tuple[Tensors, ...], file: Path) -> None:
 
     # Copies, because tracing runs the step, which moves batch norm's statistics.
     examples = [tensor.detach().clone().requires_grad_(tensor.requires_grad) for tensor in _flat(groups)]
-    graph, plain = make_fx(step)(*examples), tuple(tensor.detach() for tensor in examples)
-    with torch.no_grad():
-        library = aot_compile(
-            torch.export.export(graph, plain).module(check_guards=False), plain, options=dict(OPTIONS)
-        )
+    library = compile_library(step, examples)
     write_atomically(file.with_suffix(".names"), json.dumps(outputs).encode())
     # The first lists any operators that the library calls through torch's dispatcher.
-    for part in filter(Path.exists, (Path(str(library)).with_suffix(suffix) for suffix in (".json", ".so"))):
-        write_atomically(file.with_suffix(part.suffix), part.read_bytes())
+    for suffix in (".json", ".so"):
+        part = library.with_suffix(suffix)
+        if part.exists():
+            write_atomically(file.with_suffix(suffix), part.read_bytes())
 
 
 def _delete_unused(folder: Path) -> None:
@@ -136,10 +123,3 @@ def _delete_unused(folder: Path) -> None:
             if time.time() - program.stat().st_mtime > KEPT_SECONDS:
                 for suffix in (".so", ".names", ".json", ".lock"):
                     program.with_suffix(suffix).unlink(missing_ok=True)
-
-
-def _load(file: Path, device: torch.device) -> Any:
-    """torch's public loader would take seconds to import the compiler, and leave a folder behind a killed worker."""
-    if device.type == "cuda":
-        return torch._C._aoti.AOTIModelContainerRunnerCuda(str(file), 1, str(device))
-    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(file), 1)

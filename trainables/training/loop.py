@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import math
-import time
 from bisect import bisect_right
 from itertools import accumulate
 
@@ -14,17 +13,17 @@ from trainables.method import Batch, Method
 from trainables.randomness import seed_globals, stream, stream_seed
 from trainables.training.activity import doing
 from trainables.training.compiling import CannotCompile, Loss, Program, Tensors
+from trainables.training.stepping import Means, Stepper
 
 BLOW_UP = 1e4
 """A loss this many times a phase's first has diverged, though batch norm and clamps may keep it finite."""
 COUNTERS = ("steps", "epoch", "seconds", "loss_limit", "epoch_sums")
 
 
-class Loop:
+class Loop(Stepper):
     """Trains `method` one step at a time. Batch order and noise are functions of the seed and the step."""
 
     batches: Tensor
-    program: Program | None
 
     def __init__(self, method: Method, data: Data, seed: int, precision: str, compile_from: float = math.inf) -> None:
         self.device = data.device
@@ -55,34 +54,39 @@ class Loop:
         self.reads_each_step = not on_gpu  # A GPU would idle while its host waited for a value.
         self._enter_phase_of(0)
 
-    def step(self) -> dict[str, float] | None:
+    def step(self) -> Means:
         """Take a step; if it ends an epoch, return the epoch's means. Raises `FloatingPointError` on divergence."""
-        began = time.perf_counter()
+        [result] = self.take_step([self])
+        if isinstance(result, FloatingPointError):
+            raise result
+        return result
+
+    def next_batch(self) -> Batch:
         self.follow_schedule()
-        batch = self.draw_batch()
         if self.compiled and not self.program:
-            self.weights: Tensors = dict(self.method.named_parameters())
+            self.weights = dict(self.method.named_parameters())
             self.buffers = dict(self.method.named_buffers())
-            self.program = self.compile(self.loss, self.weights, self.buffers, batch)
-            began = time.perf_counter()  # Building is no cost of this trial's.
-        if self.program:
-            terms, gradients = self.program(self.weights, self.buffers, batch)
-            for name, weight in self.weights.items():
-                weight.grad = gradients.get(name)
-        else:
-            with self.autocast():
-                terms = self.method.loss(batch)
-            self.optimizer.zero_grad()
-            terms["loss"].backward()
+        return self.draw_batch()
+
+    def loss(self, weights: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
+        with self.autocast():
+            return functional_call(self.method, (weights, buffers), batch)
+
+    def backward(self, batch: Batch) -> Tensors:
+        with self.autocast():
+            terms = self.hooks.loss(batch)
+        self.optimizer.zero_grad()
+        terms["loss"].backward()
+        return terms
+
+    def set_gradients(self, gradients: Tensors) -> None:
+        for name, weight in self.weights.items():
+            weight.grad = gradients.get(name)
+
+    def update(self, terms: Tensors) -> list[Tensor]:
         self.optimizer.step()
         with torch.no_grad():
-            self.record(tuple(terms), torch.stack([term.to(self.device).reshape(()) for term in terms.values()]))
-        return self.end_step(time.perf_counter() - began)
-
-    def loss(self, parameters: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
-        """The method's, with these tensors in place of its own."""
-        with self.autocast():
-            return functional_call(self.method, (parameters, buffers), batch)
+            return [torch.stack([term.to(self.device).reshape(()) for term in terms.values()])]
 
     @doing("compiling")
     def compile(self, loss: Loss, *groups: Tensors) -> Program | None:
@@ -95,27 +99,34 @@ class Loop:
 
     def draw_batch(self) -> Batch:
         self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
-        return self.method.batch(self.batches[self._position], self.generator)
+        return self.hooks.batch(self.batches[self._position], self.generator)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
-    def end_step(self, seconds: float) -> dict[str, float] | None:
+    def begin_phase(self) -> None:
+        self.hooks.begin_phase(self.seed)
+
+    def end_epoch(self) -> None:
+        self.hooks.end_epoch(self.seed, last=self.steps == self.total_steps)
+
+    def end_step(self, seconds: float) -> Means:
         self.steps += 1
         self.seconds += seconds
         if self._position:
             return None
         with doing("between epochs"):
-            self.method.end_epoch(self.seed, last=self.steps == self.total_steps)
+            self.end_epoch()
         means = {f"train/{name}": total / len(self.batches) for name, total in self.epoch_sums.items()}
-        if len(set(self.phase_starts)) > 2:
+        phases_with_steps = len(set(self.phase_starts)) - 1
+        if phases_with_steps > 1:
             means["train/phase"] = self.method.phase
         self.epoch, self.epoch_sums = self.epoch + 1, {}
         self.batches = self._shuffle()
         return means
 
     def state(self) -> tuple[dict[str, Tensor], dict]:
-        """All that `restore` needs: tensors, and values that fit JSON."""
+        """Return all that `restore` needs: tensors, and values that fit JSON."""
         self._read_terms(self.steps)
         tensors = {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
@@ -142,7 +153,7 @@ class Loop:
 
     @property
     def _position(self) -> int:
-        """In the epoch."""
+        """The number of steps taken in the current epoch."""
         return (self.steps - self.phase_starts[self.method.phase]) % len(self.batches)
 
     def _steps_per_epoch(self, phase: int) -> int:
@@ -151,7 +162,8 @@ class Loop:
     def _enter_phase_of(self, step: int) -> None:
         self.method.phase = bisect_right(self.phase_starts, step) - 1
         self._seed_globals("phase", self.method.phase)
-        self.optimizer = self.method.optimizer()
+        self.hooks = self.method.current_hooks()
+        self.optimizer = self.hooks.optimizer()
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batches = self._shuffle()
         self.program = None
@@ -160,13 +172,13 @@ class Loop:
         if self.steps in self.phase_starts:
             with doing("between epochs"):
                 self._enter_phase_of(self.steps)
-                self.method.begin_phase(self.seed)
+                self.begin_phase()
             self.loss_limit = math.inf
         # This also covers the end of an epoch and its scoring, which never resume apart from their step.
         self._seed_globals("step", self.steps)
         start, end = self.phase_starts[self.method.phase : self.method.phase + 2]
         self.method.epoch = (self.steps - start) / self._steps_per_epoch(self.method.phase)
-        self.rate_share = self.method.rate_share((self.steps - start + 0.5) / (end - start))
+        self.rate_share = self.hooks.rate_share((self.steps - start + 0.5) / (end - start))
         for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
             group["lr"] = self.rate_share * peak
 
@@ -179,7 +191,8 @@ class Loop:
         """This epoch's rows, `[steps, batch]`. The last batch is filled from the first, so all have one shape."""
         size, steps = self.sizes[self.method.phase], self._steps_per_epoch(self.method.phase)
         order = torch.randperm(size, generator=stream("cpu", self.seed, "order", self.epoch))
-        return order.repeat(2)[: steps * min(self.method.config.batch_size, size)].view(steps, -1).to(self.device)
+        batch_size = min(self.method.config.batch_size, size)
+        return order.repeat(2)[: steps * batch_size].view(steps, batch_size).to(self.device)
 
     def record(self, names: tuple[str, ...], values: Tensor) -> None:
         """Note this step's terms. Raises `FloatingPointError` on divergence, by the end of the epoch at the latest."""

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from trainables.config import Params
 from trainables.data.splits import Data
+from trainables.data_description import DataDescription
 from trainables.hardware import training_precision
 from trainables.method import Method
 from trainables.training.loop import Loop
@@ -14,25 +15,36 @@ TIMED_STEPS = 4
 ENOUGH_SECONDS = 0.1
 
 
+class TimingLoop(Loop):
+    """A loop that leaves out what happens between epochs, since that may go through a whole split."""
+
+    def __init__(self, method: type[Method], params: Params, data: Data) -> None:
+        model = method.create_for(params, DataDescription.of(data), seed=0)
+        super().__init__(model, data, seed=0, precision=training_precision(data.device))
+        self.reads_each_step = True  # so that a step waits for a GPU
+
+    def begin_phase(self) -> None:
+        pass
+
+    def end_epoch(self) -> None:
+        pass
+
+
 def trial_seconds(method: type[Method], params: Params, data: Data, members: int = 1) -> float:
-    """Of uncompiled steps, as one of a stack of `members`."""
-    loops = [
-        Loop(method.create(params, data.shape, 0), data, 0, training_precision(data.device)) for _ in range(members)
-    ]
-    for loop in loops:
-        loop.reads_each_step = True  # so that a step waits for a GPU
-        vars(loop.method).update(begin_phase=lambda seed: None, end_epoch=lambda seed, last: None)  # whole splits
+    """Return the seconds that a trial's uncompiled steps would take, as its share of a stack of `members`."""
+    loops: list[Loop] = [TimingLoop(method, params, data) for _ in range(members)]
     phases = [range(start, end) for start, end in pairwise(loops[0].phase_starts) if start < end]
     return sum(len(steps) * _step_seconds(loops, steps) for steps in phases) / members
 
 
 def _step_seconds(loops: list[Loop], steps: range) -> float:
-    """The quickest of the first few."""
+    """Return the time of the quickest of the first few `steps`."""
     for loop in loops:
         loop.steps = steps.start
-    step, times = (Stack(loops) if len(loops) > 1 else loops[0]).step, list[float]()
+    stepper = Stack(loops) if len(loops) > 1 else loops[0]
+    times: list[float] = []
     while len(times) < min(TIMED_STEPS, len(steps)) and sum(times[1:]) < ENOUGH_SECONDS:
         began = time.perf_counter()
-        step()
+        stepper.step()
         times.append(time.perf_counter() - began)
     return min(times)

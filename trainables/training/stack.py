@@ -1,32 +1,32 @@
 """One step of several same-shape trials at once: their weights are stacked, and their loss runs under `vmap`."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.func import stack_module_state, vmap
 
 from trainables.method import Batch
 from trainables.optimizers import Adam
-from trainables.training.compiling import Program, Tensors, differentiate
+from trainables.torch_internals import apply_moves
+from trainables.training.compiling import Tensors, differentiate
 from trainables.training.loop import Loop
+from trainables.training.stepping import Means, Stepper
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
-Means = dict[str, float] | None
 
 
-class Stack:
+class Stack(Stepper):
     """Lasts for one phase. After a step, each loop's own tensors are views of the stack's, so it can save and score."""
 
     def __init__(self, loops: list[Loop]) -> None:
         self.loops, self.method = loops, loops[0].method
         for loop in loops:
             loop.follow_schedule()
-        self.parameters, self.buffers = stack_module_state([loop.method for loop in loops])
+        self.weights, self.buffers = stack_module_state([loop.method for loop in loops])
         # Adam takes one rate. So it steps from zero at a rate of 1, and each member scales that by its own.
-        self.moves = {name: torch.zeros_like(parameter) for name, parameter in self.parameters.items()}
+        self.moves = {name: torch.zeros_like(parameter) for name, parameter in self.weights.items()}
         self.optimizer = Adam(self.moves.values(), lr=1, betas=self.method.betas)
         self.own = [dict(loop.method.named_parameters()) for loop in loops]
         self.rates = {}
@@ -38,51 +38,46 @@ class Stack:
                 moments = {key: torch.stack([state[key] for state in states if state]) for key in MOMENTS}
                 self.optimizer.state[move] = moments | {"step": states[0]["step"].clone()}
         self.started = False
-        self.program: Program | None = None
 
     @property
     def ended(self) -> bool:
         return self.started and self.loops[0].steps in self.loops[0].phase_starts
 
     def step(self) -> list[Means | FloatingPointError]:
-        """What `Loop.step` gives or raises, for each member. If the first step raises, no member has changed."""
-        began, first = time.perf_counter(), self.loops[0]
-        for loop in self.loops if self.started else []:
-            loop.follow_schedule()
-        # Members with one seed see the same images and noise.
-        drawn = {seed: loop.draw_batch() for seed, loop in {loop.seed: loop for loop in self.loops}.items()}
-        batch = {key: torch.stack([drawn[loop.seed][key] for loop in self.loops]) for key in drawn[first.seed]}
-        inputs = self.parameters, self.buffers, batch
-        if first.compiled and not self.program:
-            self.program = first.compile(self._loss, *inputs)
+        """Return what `Loop.step` gives or raises, for each member. If the first step raises, none has changed."""
+        return self.take_step(self.loops)
+
+    def next_batch(self) -> Batch:
+        if self.started:  # For the first step, `__init__` has followed the schedules.
             for loop in self.loops:
-                loop.compiled = first.compiled
-            began = time.perf_counter()
-        terms, gradients = self.program(*inputs) if self.program else differentiate(self._loss, *inputs)
+                loop.follow_schedule()
+        # Members with one seed see the same images and noise.
+        loop_by_seed = {loop.seed: loop for loop in self.loops}
+        drawn = {seed: loop.draw_batch() for seed, loop in loop_by_seed.items()}
+        batches = [drawn[loop.seed] for loop in self.loops]
+        return {key: torch.stack([batch[key] for batch in batches]) for key in batches[0]}
+
+    def loss(self, weights: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
+        with _norms_in_full_precision(self.method):
+            return vmap(self.loops[0].loss)(weights, buffers, batch)
+
+    def backward(self, batch: Batch) -> Tensors:
+        terms, gradients = differentiate(self.loss, self.weights, self.buffers, batch)
+        self.set_gradients(gradients)
+        return terms
+
+    def set_gradients(self, gradients: Tensors) -> None:
         for name, gradient in gradients.items():
             self.moves[name].grad = gradient
+
+    def update(self, terms: Tensors) -> Sequence[Tensor]:
         self.optimizer.step()
+        weights, moves, rates = list(self.weights.values()), list(self.moves.values()), list(self.rates.values())
         with torch.no_grad():
-            moves = list(self.moves.values())
-            torch._foreach_addcmul_(list(self.parameters.values()), moves, list(self.rates.values()), first.rate_share)
-            torch._foreach_zero_(moves)
+            apply_moves(weights, moves, rates, self.loops[0].rate_share)
         if not self.started:
             self._share_memory()
-
-        values = torch.stack(list(terms.values()), 1)
-        results: list[Means | FloatingPointError] = []
-        seconds = (time.perf_counter() - began) / len(self.loops)
-        for loop, row in zip(self.loops, values, strict=True):
-            try:
-                loop.record(tuple(terms), row)
-                results.append(loop.end_step(seconds))
-            except FloatingPointError as error:
-                results.append(error)
-        return results
-
-    def _loss(self, parameters: Tensors, buffers: Tensors, batch: Batch) -> Tensors:
-        with _norms_in_full_precision(self.method):
-            return vmap(self.loops[0].loss)(parameters, buffers, batch)
+        return torch.stack(list(terms.values()), 1).unbind()
 
     def _share_memory(self) -> None:
         self.started = True
@@ -90,11 +85,10 @@ class Stack:
             for name, buffer in loop.method.named_buffers():
                 buffer.data = self.buffers[name][member]
             for name, parameter in own.items():
-                parameter.data = self.parameters[name].data[member]
+                parameter.data = self.weights[name].data[member]
                 if state := self.optimizer.state.get(self.moves[name]):
-                    loop.optimizer.state[parameter] = {key: state[key][member] for key in MOMENTS} | {
-                        "step": state["step"]
-                    }
+                    moments = {key: state[key][member] for key in MOMENTS}
+                    loop.optimizer.state[parameter] = moments | {"step": state["step"]}
 
     def release(self) -> None:
         """Give each member a step count and buffers of its own, so that it can go on alone or in another stack."""

@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 
 from trainables import checkpoint
 from trainables.data.splits import Data
+from trainables.data_description import DataDescription
 from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone
 from trainables.hardware import training_precision
 from trainables.method import Method
@@ -52,7 +53,7 @@ class Trial:
         seed = self.assignment.seed
         if not self.method_class.is_built_in():
             seed_globals(self.data.device, seed, "build")
-        method = self.method_class.create(self.assignment.params, self.data.shape, seed)
+        method = self.method_class.create_for(self.assignment.params, DataDescription.of(self.data), seed)
         loop = Loop(method, self.data, seed, self.precision, self.assignment.compile_from)
         saved = None
         with suppress(ValueError, SafetensorError):  # from a damaged state, the trial starts again and ends the same

@@ -186,14 +186,14 @@ def test_trades_is_cross_entropy_plus_six_kls_at_the_worst_neighbour(digits, mon
 
     def kl(x):
         return F.kl_div(
-            twin.finetuning.logits(x).log_softmax(1),
-            twin.finetuning.logits(batch["x"]).softmax(1),
+            twin.phase_at(FINETUNING).logits(x).log_softmax(1),
+            twin.phase_at(FINETUNING).logits(batch["x"]).softmax(1),
             reduction="batchmean",
         )
 
     with evaluating(twin):
         assert kl(found[0]) > 5 * kl((batch["x"] + 0.1 * batch["attack_start"].sign()).clamp(0, 1))
-    expected = F.cross_entropy(twin.finetuning.logits(batch["x"]), batch["labels"]) + 6 * kl(found[0])
+    expected = F.cross_entropy(twin.phase_at(FINETUNING).logits(batch["x"]), batch["labels"]) + 6 * kl(found[0])
     torch.testing.assert_close((loss, gradients(loss, method)), (expected, gradients(expected, twin)))
 
 

@@ -70,9 +70,9 @@ def test_a_compiled_trial_diverges_at_the_step_that_an_eager_one_does(digits, ru
 
 
 def test_the_time_to_build_is_not_counted_as_training(digits, monkeypatch):
-    load, loads = compiling._load, []
-    monkeypatch.setattr(compiling, "_load", lambda *given: (loads.append(1), load(*given))[1])
-    monkeypatch.setattr("trainables.training.loop.time", SimpleNamespace(perf_counter=lambda: len(loads)))
+    load, loads = compiling.load_library, []
+    monkeypatch.setattr(compiling, "load_library", lambda *given: (loads.append(1), load(*given))[1])
+    monkeypatch.setattr("trainables.training.stepping.time", SimpleNamespace(perf_counter=lambda: len(loads)))
     assert (trials(digits, "avae_ss", compile_from=0)[0].advance().seconds, len(loads)) == (0, 2)
 
 
@@ -117,7 +117,7 @@ def test_a_build_deletes_the_programs_that_no_trial_has_used_for_a_month(digits,
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(compiling, "_build", build)
-    monkeypatch.setattr(compiling, "_load", lambda *given: None)
+    monkeypatch.setattr(compiling, "load_library", lambda *given: None)
     unused, both = use(1), use(2)
     for file in tmp_path.rglob("*.*"):
         os.utime(file, (0, time.time() - 31 * 24 * 3600))
