@@ -11,8 +11,8 @@ import pytest
 import torch
 import torch._inductor.config
 
-from tests.trainables.methods.test_contract import DEVICES, curve, on
-from tests.trainables.training.test_pack import CASES, MEMBERS, assert_alike, finish, trials
+from tests.trainables.methods.cases import DEVICES, curve, on
+from tests.trainables.training.packs import CASES, MEMBERS, assert_alike, finish, trials
 from trainables.method import METHODS
 from trainables.training import compiling
 from trainables.training.loop import Loop

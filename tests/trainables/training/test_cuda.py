@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.trainables import test_pack
 from tests.trainables.attacks.helpers import images, network, survivors
-from tests.trainables.methods.test_contract import CASES, on, small
+from tests.trainables.methods.cases import CASES, on, small
+from tests.trainables.training import packs
 from trainables.data.named import load_data
 from trainables.losses.alpha import SHAPES
 from trainables.method import METHODS
@@ -77,13 +77,13 @@ def test_pseudo_labels_and_images_to_pretrain_on_may_be_given(colored):
     finished(trial("advcl", data, pseudo_labels="given", pretrain_data="other"))
 
 
-@pytest.mark.parametrize("case", test_pack.CASES)
+@pytest.mark.parametrize("case", packs.CASES)
 def test_a_pack_stays_whole_in_bf16_and_across_a_resume(case, digits, monkeypatch):
     data = on("cuda", digits)
     monkeypatch.delattr("trainables.training.trial.score_alone")
-    before = Pack(test_pack.trials(data, case, precision="bf16")).advance(0, save=True)
-    pack = Pack(test_pack.trials(data, case, resume=[update.checkpoint for update in before], precision="bf16"))
-    updates = before + test_pack.finish(pack)
+    before = Pack(packs.trials(data, case, precision="bf16")).advance(0, save=True)
+    pack = Pack(packs.trials(data, case, resume=[update.checkpoint for update in before], precision="bf16"))
+    updates = before + packs.finish(pack)
     assert [(u.state, u.error, u.notice) for u in updates] == [
         (state, None, None) for state in ("unfinished", "complete") for _ in range(3)
     ]
