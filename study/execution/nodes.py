@@ -104,7 +104,8 @@ class Cluster(Workers):
         nodes = self._nodes()
         cores, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
         each = f"; a worker takes {self.gpus:g} of a GPU" if self.gpus else ""
-        return f"a Ray cluster of {pluralize(len(nodes), 'node')}, {pluralize(cores, 'CPU core')} and {pluralize(gpus, 'GPU')}{each}"
+        processors = f"{pluralize(cores, 'CPU core')} and {pluralize(gpus, 'GPU')}"
+        return f"a Ray cluster of {pluralize(len(nodes), 'node')}, {processors}{each}"
 
     def start(self, module: str) -> Path:
         if self.scratch is None:

@@ -1,42 +1,62 @@
-"""The user's own modules: what a study's definition must cover, and what workers cannot import for themselves."""
+"""The code of a user's methods: what a study's definition must cover, and what workers cannot import for themselves."""
 
 import ast
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
-from pathlib import Path
 from types import ModuleType
 
-from search_spaces.catalogue import USER_SWEEP
-from study.base.source import PACKAGES
-from study.planning.neighbours import neighbours, parsed
+from study.planning.format_1_digest import format_1_digest
+from study.planning.neighbours import UserModule, find_modules, imported_neighbours, imported_sweep
+from study.planning.side_effects import SideEffects
+from study.planning.statements import Program, Statement, dotted_name
 from trainables.errors import BadInput
-from trainables.method import Method
+from trainables.method import METHODS, Method
+from trainables.syntax import canonical
+
+REFLECTION = {
+    ("builtins", "__import__"),
+    ("builtins", "eval"),
+    ("builtins", "exec"),
+    ("builtins", "globals"),
+    ("importlib", "import_module"),
+    ("sys", "modules"),
+}
+"""Code that uses one of these can reach a value without naming it."""
+
+
+def method_digest(methods: Iterable[type[Method]]) -> str | None:
+    """A digest of the user's code that `methods` run, or None where all are built in.
+
+    It covers their classes, every statement with a side effect, and whatever these name or are edited by, in any of
+    the user's modules. Comments, docstrings, layout and what only the sweep uses are left out.
+    """
+    classes = _user_classes(methods)
+    if not classes:
+        return None
+    covered = _statements_run_by(classes, Program(_modules_of(classes)))
+    imports = {f"{statement.module.name} {statement.imports}" for statement in covered if statement.is_import}
+    code = [f"{statement.module.name} {canonical(statement.node)}" for statement in covered if not statement.is_import]
+    return sha256("\n".join([*sorted(imports), *code]).encode()).hexdigest()[:12]
 
 
 def user_modules(methods: Iterable[type[Method]]) -> list[ModuleType]:
-    """Those that define a method or a parent of one, and those from the sweep's folder or the working one."""
-    classes = [c for method in methods for c in method.__mro__ if issubclass(c, Method) and not c.is_built_in()]
-    names = {c.__module__ for c in classes}
-    if not names:
-        return []
-    folders = {Path.cwd(), *([_file(sys.modules[USER_SWEEP]).parent] if USER_SWEEP in sys.modules else [])}
-    names |= {name for name, module in sys.modules.copy().items() if _comes_from(folders, name, module)}
-    return [sys.modules[name] for name in sorted(names)]
+    """The user's modules that this process has imported. There are none where all `methods` are built in."""
+    modules = _modules_of(_user_classes(methods))
+    return [sys.modules[module.name] for module in modules if UserModule.imported(module.name)]
 
 
 def source_digest(modules: list[ModuleType]) -> str:
-    """Of the code alone: comments, layout and the `Sweep(...)` statement, whose axis may grow, are left out."""
-    statements = [ast.unparse(node) for file in _files(modules) for node in parsed(file).body]
-    code = [text for text in statements if "Sweep(" not in text.partition("\n")[0]]
-    return sha256("\n".join(code).encode()).hexdigest()[:12]
+    """The digest of format 1 for the methods that `modules` define."""
+    names = {module.__name__ for module in modules}
+    return format_1_digest(method for method in METHODS.values() if method.__module__ in names) or ""
 
 
 def whole_digest(methods: Iterable[type[Method]]) -> str:
-    """Of every statement in the user's files, for keying what was computed with their methods."""
-    code = [ast.dump(parsed(file)) for file in _files(user_modules(methods))]
-    return sha256("\n".join(code).encode()).hexdigest()[:12]
+    """A digest of every statement in the user's modules."""
+    code = canonical([module.parse() for module in _modules_of(_user_classes(methods))])
+    return sha256(code.encode()).hexdigest()[:12]
 
 
 @contextmanager
@@ -50,21 +70,49 @@ def refusing_errors_of(method: type[Method]) -> Iterator[None]:
         raise BadInput(f"the method {method.name} refuses its parameters: {type(error).__name__}: {error}") from error
 
 
-def _files(modules: list[ModuleType]) -> list[Path]:
-    files = [_file(module) for module in modules]
-    if modules and USER_SWEEP in sys.modules:  # What a function imports has not been imported yet.
-        files += [file for _, file in sorted(neighbours(_file(sys.modules[USER_SWEEP])).items())]
-    return list(dict.fromkeys(files))
+def _user_classes(methods: Iterable[type[Method]]) -> list[type[Method]]:
+    return [cls for method in methods for cls in method.__mro__ if issubclass(cls, Method) and not cls.is_built_in()]
 
 
-def _comes_from(folders: set[Path], name: str, module: object) -> bool:
-    if not isinstance(module, ModuleType) or name.partition(".")[0] in PACKAGES:
-        return False
-    file, parts = _file(module), name.split(".")
-    if file.name == "__init__.py":
-        parts.append("__init__")
-    return file.suffix == ".py" and any(file == folder.joinpath(*parts).with_suffix(".py") for folder in folders)
+def _modules_of(classes: list[type[Method]]) -> list[UserModule]:
+    """The modules that define `classes`, wherever they lie, and the sweep file with its neighbours."""
+    if not classes:
+        return []
+    defining = filter(None, (UserModule.imported(cls.__module__) for cls in classes))
+    found = find_modules(imported_sweep(), [*defining, *imported_neighbours()])
+    # A neighbour that has a library's name is not what an import of that name gives.
+    return [module for module in found if UserModule.imported(module.name) in (None, module)]
 
 
-def _file(module: ModuleType) -> Path:
-    return Path(vars(module).get("__file__") or "")  # Asking a lazy module for an attribute would import it.
+def _statements_run_by(classes: list[type[Method]], program: Program) -> list[Statement]:
+    effects = SideEffects(program)
+    sweeps = {statement: _arguments_of_sweep(statement, program) for statement in program.statements}
+    # A sweep's argument may call a factory of methods, and then counts without the other arguments.
+    candidates = [part for statement, arguments in sweeps.items() for part in arguments or [statement]]
+    edited_by = {statement: effects.edited_by(statement) for statement in candidates}
+
+    reached = set(filter(effects.has_any, candidates))
+    for cls in classes:
+        reached.update(program.binding(cls.__module__, cls.__qualname__.partition(".")[0]))
+    covered: set[Statement] = set()
+    while new := reached - covered:
+        covered |= new
+        for sources in [program.sources(statement, name) for statement in new for name in statement.reads]:
+            reached |= sources.statements
+            if any(origin[:2] in REFLECTION for origin in sources.libraries):
+                reached.update(statement for statement in program.statements if not sweeps[statement])
+        reached.update(statement for statement in candidates if edited_by[statement] & covered)
+    in_order = [part for statement, arguments in sweeps.items() for part in (statement, *arguments)]
+    return [statement for statement in in_order if statement in covered and canonical([statement.node]) != "[]"]
+
+
+def _arguments_of_sweep(statement: Statement, program: Program) -> list[Statement]:
+    """Each argument of `sweep = Sweep(...)` as a statement of its own. Any other statement has none."""
+    node = statement.node
+    if not (isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Call)):
+        return []
+    name = dotted_name(node.value.func)
+    origins = program.sources(statement, name).libraries if name else set()
+    if not any((origin[0], origin[-1]) == ("search_spaces", "Sweep") for origin in origins):
+        return []
+    return [Statement(statement.module, keyword) for keyword in node.value.keywords]

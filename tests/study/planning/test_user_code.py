@@ -1,5 +1,8 @@
 """A sweep file with neighbours."""
 
+import subprocess
+import sys
+
 import pytest
 
 from study.planning.neighbours import staged_sweep
@@ -41,6 +44,16 @@ def test_a_cluster_is_sent_what_the_sweep_imports_and_nothing_else(tmp_path):
     with staged_sweep(tmp_path / "sweeps/mine.py") as folder:
         sent = {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*.*")}
     assert sent == {name.removeprefix("sweeps/"): source for name, source in FILES.items() if "unused" not in name}
+
+
+def test_staging_neither_runs_the_file_nor_imports_torch():
+    staging = """
+import pathlib, sys
+from study.planning.neighbours import staged_sweep
+with staged_sweep(pathlib.Path("sweeps/mine.py")):
+    sys.exit("torch" in sys.modules or "shared" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", staging]).returncode == 0
 
 
 def test_a_neighbour_that_is_not_python_is_named(tmp_path):
