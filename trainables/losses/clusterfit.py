@@ -38,4 +38,5 @@ class ClusterFit(nn.Module):
     def forward(self, features: Tensor, rows: Tensor) -> Tensor:
         """The heads' mean cross-entropy."""
         heads = F.linear(features, self.weight, self.bias).to(self.weight.dtype).split(self.sizes, dim=1)
-        return torch.stack(list(map(F.cross_entropy, heads, self.labels[rows].T))).mean()
+        errors = [F.cross_entropy(logits, labels) for logits, labels in zip(heads, self.labels[rows].T, strict=True)]
+        return torch.stack(errors).mean()

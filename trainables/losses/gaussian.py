@@ -15,11 +15,12 @@ class Gaussian(NamedTuple):
 
     @classmethod
     def from_output(cls, output: Tensor) -> "Gaussian":
-        """From an encoder's `[n, 2k]` output."""
+        """Split an encoder's `[n, 2k]` output into the mean and a clamped log-variance."""
         mean, logvar = output.chunk(2, dim=-1)
         return cls(mean, logvar.clamp(-20, 10))
 
     def sample(self, noise: Tensor) -> Tensor:
+        """Turn `[n, k]` standard normal noise into one sample for each image."""
         return self.mean + (self.logvar / 2).exp() * noise
 
 
@@ -32,7 +33,7 @@ def kl_per_latent(q: Gaussian) -> Tensor:
 
 
 def kl_to_prior(q: Gaussian) -> Tensor:
-    """KL(q ‖ N(0, I))."""
+    """Return KL(q ‖ N(0, I)) for each image, `[n]`."""
     return kl_per_latent(q).sum(-1)
 
 
@@ -48,7 +49,7 @@ def coupling(q: Gaussian, q_next: Gaussian, rho: Tensor) -> Tensor:
 
 
 def coupling_to_point(z: Tensor, q_next: Gaussian, rho: Tensor) -> Tensor:
-    """A, where the first latent is known exactly."""
+    """Return `coupling` for a first latent `z`, `[n, k]`, that is known exactly."""
     return coupling(Gaussian(z, torch.full_like(z, -math.inf)), q_next, rho)
 
 

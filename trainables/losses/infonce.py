@@ -21,13 +21,15 @@ from torch import Tensor
 from trainables.errors import BadInput, unknown
 
 VARIANTS = ("standard", "advcl", "rocl")
+ADVCL_BASE_TEMPERATURE = 0.07
+"""The released AdvCL loss is scaled by its temperature over this one."""
 Scalar = float | Tensor
 
 
 class Contrast(NamedTuple):
     loss: Tensor
     floor_share: Tensor
-    """Of rows whose debiased negatives fell to their floor, where they pass no gradient."""
+    """The share of rows whose debiased negatives fell to their floor, where they pass no gradient."""
 
 
 def a_infonce(
@@ -40,8 +42,9 @@ def a_infonce(
     tau: float | None = None,
     beta: float | None = 1.0,
 ) -> Contrast:
-    """The loss of `[V, B, D]` raw embeddings, in float32 or better. `None` for `alpha` or `tau` turns that half off.
+    """Return the loss of `[V, B, D]` raw embeddings (views, images, width), in float32 or better.
 
+    `alpha=None` turns inferior positives off, and `tau=None` turns hard negatives off.
     With both off, two views and `gamma` at 1, `standard` is SimCLR's loss.
     """
     _check(views, variant, temperature, tau)
@@ -50,7 +53,7 @@ def a_infonce(
     z = x / (x.norm(dim=1, keepdim=True) + 1e-8) if variant == "rocl" else F.normalize(x)
 
     def against(keys: Tensor) -> tuple[Tensor, Tensor]:
-        """l(r, k) for each pair of views, summed over images, and the rows at the floor."""
+        """Return the `[V, V]` losses of each pair of views, summed over images, and which rows are at the floor."""
         with torch.autocast(z.device.type, enabled=False):
             logits = (z / temperature @ keys.T).view(n_views, n_images, n_views, n_images)
         if tau is None:
@@ -66,12 +69,21 @@ def a_infonce(
     to_adversarial, to_clean = pairs[:-1, -1].sum(), pairs[-1, :-1].sum()
 
     if alpha is not None:
-        mixed = (1 if variant == "rocl" else 2) * gamma * (alpha * to_adversarial + (1 - alpha) * to_clean)
+        weight = gamma if variant == "rocl" else 2 * gamma
+        mixed = weight * (alpha * to_adversarial + (1 - alpha) * to_clean)
     elif variant == "advcl":
         mixed = (gamma + gamma**2) * to_clean
+    elif variant == "rocl":
+        mixed = to_adversarial + to_clean
     else:
-        mixed = (1 if variant == "rocl" else gamma) * (to_adversarial + to_clean)
-    scale = {"standard": 1 / (n_views - 1), "advcl": temperature / 0.07 / (n_views - 1), "rocl": 1.0}[variant]
+        mixed = gamma * (to_adversarial + to_clean)
+
+    if variant == "rocl":
+        scale = 1.0
+    elif variant == "advcl":
+        scale = temperature / ADVCL_BASE_TEMPERATURE / (n_views - 1)
+    else:
+        scale = 1 / (n_views - 1)
     return Contrast(scale * (clean + mixed) / len(z), floored.to(z.dtype).mean())
 
 

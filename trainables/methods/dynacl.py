@@ -16,6 +16,7 @@ class DynACL(ACL):
 
     @property
     def q(self) -> float:
+        """The share of pretraining that has passed, rounded down to a whole stage."""
         return math.floor(STAGES * self.epoch / self.config.epochs) / STAGES
 
     @property

@@ -95,7 +95,9 @@ class NormedHead(nn.Module):
 
     def forward(self, x: Tensor, norm: int) -> Tensor:
         for position, layer in enumerate(self.layers):
-            x = layer(x.relu() if position else x, norm)
+            if position > 0:
+                x = x.relu()
+            x = layer(x, norm)
         return x
 
 

@@ -53,4 +53,7 @@ def _norm(channels: int, batch_norm: bool) -> nn.Module:
 
 
 def _finish_stage(channels: int, batch_norm: bool, residual: bool) -> list[nn.Module]:
-    return [_norm(channels, batch_norm), nn.ReLU(), *([Residual(channels, batch_norm)] if residual else [])]
+    layers = [_norm(channels, batch_norm), nn.ReLU()]
+    if residual:
+        layers.append(Residual(channels, batch_norm))
+    return layers

@@ -16,11 +16,11 @@ from trainables.training.stack import Stack
 from trainables.training.trial import Trial
 
 COPIES = 12
-"""Of a member's weights and of its batch, in a guess at what a step holds. A wrong guess only costs one step."""
+"""A guess at how many copies of a member's weights and batch a step holds. A wrong guess only costs one step."""
 
 
 def pack_key(method: type[Method], params: Params) -> object | None:
-    """Equal for trials that can share a stack, and None for those that share none."""
+    """Return a value that is equal for trials that can share a stack, or None for a trial that can share none."""
     if not method.is_traceable():
         return None
     return method.name, tuple(sorted((key, value) for key, value in params.items() if key not in method.stackable))
@@ -37,11 +37,12 @@ class Pack:
         self.trials = [trial for trial in self.trials if trial.assignment.trial not in numbers]
 
     def advance(self, seconds: float = math.inf, save: bool = False) -> list[Update]:
-        """As `Trial.advance`, for each trial that has not ended."""
+        """Do what `Trial.advance` does, for each trial that has not ended."""
         updates = {trial: trial.new_update() for trial in self.trials}
         for trial, update in updates.items():
             with trial.guarded(update):
-                self.width = self.width or (_widest(trial) if len(updates) > 1 else 1)
+                if not self.width:
+                    self.width = _widest(trial) if len(updates) > 1 else 1
                 trial.loop  # noqa: B018  (builds it)
         groups = self._groups([trial for trial, update in updates.items() if update.state == "unfinished"])
         for members in self.stacks.keys() - groups:
@@ -58,7 +59,11 @@ class Pack:
         alike = defaultdict(list)
         for trial in trials:
             alike[trial.loop.steps, trial.assignment.score_test].append(trial)
-        return [tuple(same[n : n + self.width]) for same in alike.values() for n in range(0, len(same), self.width)]
+        groups = []
+        for same in alike.values():
+            for first in range(0, len(same), self.width):
+                groups.append(tuple(same[first : first + self.width]))
+        return groups
 
     def _advance_together(
         self, members: tuple[Trial, ...], updates: dict[Trial, Update], seconds: float, save: bool
@@ -76,7 +81,7 @@ class Pack:
                 break
             if self.stacks[members].ended:
                 self.stacks.pop(members).release()
-            self._take(members, results, updates)
+            self._end_epochs(members, results, updates)
             if time.monotonic() >= deadline:
                 break
         for trial, update in zip(members, ours, strict=True):
@@ -84,7 +89,7 @@ class Pack:
                 trial.close(update, save)
 
     @staticmethod
-    def _take(members: tuple[Trial, ...], results: list, updates: dict[Trial, Update]) -> None:
+    def _end_epochs(members: tuple[Trial, ...], results: list, updates: dict[Trial, Update]) -> None:
         due = [t for t, means in zip(members, results, strict=True) if isinstance(means, dict) and t.splits_due]
         scored = {}
         if len(due) > 1:
@@ -101,7 +106,7 @@ class Pack:
 
 
 def _widest(trial: Trial) -> int:
-    """As many members as fit into half of a GPU's free memory."""
+    """Return how many members like this trial fit into half of a GPU's free memory."""
     if trial.data.device.type != "cuda":
         return 2**16
     method = trial.loop.method

@@ -69,10 +69,16 @@ class Trial:
     @cached_property
     def rungs(self) -> dict[int, int]:
         """Each rung's number, by its epoch. One that would come before a schedule has acted is left out."""
-        phases, (phase, earliest) = self.loop.method.phases(), self.loop.method.prunable_phase()
-        epochs = {math.ceil(share * phases[phase]): number for number, share in enumerate(RUNGS)}
-        allowed = {epoch: number for epoch, number in epochs.items() if earliest <= epoch < phases[phase]}
-        return {sum(phases[:phase]) + epoch: n for epoch, n in allowed.items()} if self.assignment.prunable else {}
+        if not self.assignment.prunable:
+            return {}
+        phases = self.loop.method.phases()
+        phase, earliest = self.loop.method.prunable_phase()
+        rungs = {}
+        for number, share in enumerate(RUNGS):
+            epoch = math.ceil(share * phases[phase])
+            if earliest <= epoch < phases[phase]:
+                rungs[sum(phases[:phase]) + epoch] = number
+        return rungs
 
     def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
         """Train for `seconds`, or to a rung or the end. Never raises: divergence and errors are results.
@@ -119,7 +125,7 @@ class Trial:
 
     @property
     def splits_due(self) -> list[str]:
-        """Those to score, at the end of an epoch."""
+        """The splits to score now that an epoch has ended."""
         every = self.loop.method.config.eval_every
         if self.loop.steps == self.loop.total_steps:
             return self.splits
