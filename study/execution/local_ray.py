@@ -4,14 +4,12 @@ import io
 import logging
 import os
 import secrets
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from functools import partial
 from pathlib import Path
-from unittest.mock import patch
 
+from study.execution.ray_internals import start_up_overridden
 from study.storage.store import MLFLOW_ENVIRONMENT
 from trainables.startup import ALLOCATOR
 
@@ -54,7 +52,7 @@ def local_ray(workers: int, gpus: int) -> Iterator[Path]:
         redirect_stdout(io.StringIO()),  # Ray prints tables and notices, until it stops, even when told to be silent
     ):
         try:
-            with _start_up_overridden():
+            with start_up_overridden():
                 ray.init(
                     address="local",
                     num_cpus=workers,
@@ -67,24 +65,3 @@ def local_ray(workers: int, gpus: int) -> Iterator[Path]:
             yield Path(scratch)
         finally:
             ray.shutdown()
-
-
-@contextmanager
-def _start_up_overridden() -> Iterator[None]:
-    """What no setting of Ray's reaches. These names are private, so Ray's minor version is pinned."""
-    from ray._private import node, services, utils
-
-    with (
-        # This process starts even with no dashboard, and probes cloud metadata addresses.
-        patch.object(node.Node, "start_api_server"),
-        # Nothing scales and no worker's log is shown, so these two would only slow the start.
-        patch.object(node.Node, "start_monitor"),
-        patch.object(node.Node, "start_log_monitor"),
-        # Signals are the launcher's to handle, also those sent to its process group: it needs Ray to save state.
-        # On Linux, Ray's processes still die with it.
-        patch.object(utils, "set_sigterm_handler"),
-        patch.object(
-            services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=sys.platform == "linux")
-        ),
-    ):
-        yield

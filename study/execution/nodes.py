@@ -19,6 +19,7 @@ from study.base.ports import listening
 from study.base.source import staged_code
 from study.base.text import pluralize
 from study.execution.local_ray import QUIET, WORKER_ENVIRONMENT
+from study.execution.ray_internals import is_a_ray_node
 from study.execution.workers import Workers
 from trainables.errors import BadInput
 from trainables.method import Method
@@ -135,9 +136,7 @@ def _answers(address: str) -> bool:
 
 def _require_node_of(address: str) -> None:
     """From any other machine, Ray would wait and then abort the process."""
-    from ray._private.services import find_gcs_addresses
-
-    if "://" in address or not find_gcs_addresses():
+    if "://" in address or not is_a_ray_node():
         raise BadInput(
             f"RAY_ADDRESS={address} must name, as HOST:PORT or auto, a cluster that this machine is a node of; "
             "from elsewhere use --cluster, or ray job submit"

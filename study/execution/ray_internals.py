@@ -1,22 +1,56 @@
-"""All that training takes from Tune's private parts, where no setting does the job. Ray's minor version is pinned."""
+"""All that we take from Ray's private parts, where no setting does the job. Ray's minor version is pinned for these.
 
+Each function imports what it needs, because Ray reads its settings on its first import, and Tune is slow to import.
+"""
+
+from __future__ import annotations
+
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from ray.air.execution._internal.actor_manager import RayActorManager
-from ray.exceptions import RayActorError, RayTaskError
-from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.schedulers import FIFOScheduler
+if TYPE_CHECKING:
+    from ray.tune.experiment import Trial as TuneTrial
 
-RETIRE = "retire"
-"""True in a pack's last result if its worker must not be used again."""
+
+@contextmanager
+def start_up_overridden() -> Iterator[None]:
+    """Within this, `ray.init` starts only the processes that a private Ray needs, and leaves signals alone."""
+    from ray._private import node, services, utils
+
+    with (
+        # This process starts even with no dashboard, and probes cloud metadata addresses.
+        patch.object(node.Node, "start_api_server"),
+        # Nothing scales and no worker's log is shown, so these two would only slow the start.
+        patch.object(node.Node, "start_monitor"),
+        patch.object(node.Node, "start_log_monitor"),
+        # Signals are the launcher's to handle, also those sent to its process group: it needs Ray to save state.
+        # On Linux, Ray's processes still die with it.
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(
+            services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=sys.platform == "linux")
+        ),
+    ):
+        yield
+
+
+def is_a_ray_node() -> bool:
+    """Whether this machine runs a node of any Ray cluster."""
+    from ray._private.services import find_gcs_addresses
+
+    return bool(find_gcs_addresses())
 
 
 @contextmanager
 def tune_overridden() -> Iterator[None]:
+    """Within this, Tune starts sooner and outlives the loss of any worker."""
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import RayActorError, RayTaskError
+
     task_failed = RayActorManager._actor_task_failed
 
     def any_loss_is_a_death(manager: RayActorManager, tracked_actor_task: Any, exception: Exception) -> None:
@@ -43,28 +77,23 @@ def error_of(trial: TuneTrial) -> str:
     return Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
 
 
-class NewestFirst(FIFOScheduler):
-    """Gives a freed worker to the newest pack. The oldest may have a worker starting, which Tune would cancel."""
+def number_of(trial: TuneTrial) -> int:
+    """Tune numbers its trials in the order in which they were suggested."""
+    return int(trial.experiment_tag.partition("_")[0])
 
-    KEPT = 64
 
-    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
-        if len(tune_controller.get_trials()) - len(tune_controller.get_live_trials()) > 2 * self.KEPT:
-            self._forget_old_packs(tune_controller)
-        pending = [trial for trial in tune_controller.get_live_trials() if trial.status == TuneTrial.PENDING]
-        return max(pending, key=lambda trial: int(trial.experiment_tag.partition("_")[0]), default=None)
+def set_worker_reuse(controller: Any, reuse: bool) -> None:
+    controller._reuse_actors = reuse
 
-    def on_trial_complete(self, tune_controller: Any, trial: TuneTrial, result: dict) -> None:
-        """Tune decides right after this whether to keep the pack's worker."""
-        tune_controller._reuse_actors = not result.get(RETIRE)
 
-    def _forget_old_packs(self, controller: Any) -> None:
-        """Tune keeps every trial, and through its config the state that it resumed from, and scans them all."""
-        trials = controller.get_trials()
-        old = set([trial for trial in trials if trial.is_finished()][: -self.KEPT])
-        trials[:] = [trial for trial in trials if trial not in old]
-        controller._stopped_trials -= old
-        controller._failed_trials -= old
-        controller._trials_to_cache -= old
-        for trial in old:
-            controller._trial_metadata.pop(trial.trial_id, None)
+def forget_finished_trials(controller: Any, kept: int) -> None:
+    """Tune keeps every trial, and through its config the state that it resumed from, and scans them all."""
+    trials = controller.get_trials()
+    finished = [trial for trial in trials if trial.is_finished()]
+    old = set(finished[:-kept])
+    trials[:] = [trial for trial in trials if trial not in old]
+    controller._stopped_trials -= old
+    controller._failed_trials -= old
+    controller._trials_to_cache -= old
+    for trial in old:
+        controller._trial_metadata.pop(trial.trial_id, None)

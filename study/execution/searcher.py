@@ -16,8 +16,9 @@ from study.analysis.failures import with_output_named
 from study.base.interrupt import Interrupt
 from study.execution.deaths import Death, diagnose
 from study.execution.output import OutputFiles, output_name
+from study.execution.pack_scheduler import RETIRE
 from study.execution.progress import Progress
-from study.execution.ray_internals import RETIRE, error_of, worker_of
+from study.execution.ray_internals import error_of, worker_of
 from study.execution.watchdog import Watch
 from study.execution.workers import Workers
 from study.scheduling.crowding import Crowding

@@ -7,8 +7,9 @@ from pathlib import Path
 from ray import tune
 
 from study.base.interrupt import Interrupt
+from study.execution.pack_scheduler import NewestFirst
 from study.execution.progress import Progress
-from study.execution.ray_internals import NewestFirst, tune_overridden
+from study.execution.ray_internals import tune_overridden
 from study.execution.searcher import InterruptStopper, PackSearcher, ResultCallback
 from study.execution.workers import Workers
 from study.scheduling.schedule import Schedule
