@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,11 +14,13 @@ from pathlib import Path
 
 import mlflow
 import pyarrow.parquet as pq
+import requests
 import torch
 from mlflow import MlflowClient
 
 import trainables
 from study.storage.ledger import Ledger
+from study.tracking.server import SERVER_ENVIRONMENT
 
 SWEEPS = Path(__file__).parent / "sweeps"
 SMOKE = ["sweep_rho", "--scale", "smoke"]
@@ -135,3 +140,35 @@ def launch(*args, cwd, env=None, status=0):
     finished = run("launch", *args, "--json", cwd=cwd, env=env)
     assert finished.returncode == status, finished.stderr
     return Launched(finished.stdout, finished.stderr)
+
+
+def refusal(command, *args, cwd):
+    refused = run(command, *args, cwd=cwd, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert not re.search(r"\| +ray$", refused.stderr, re.M)
+    (line,) = [line for line in refused.stderr.splitlines() if not line.startswith("import time:")]
+    return line
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def answers(url):
+    with suppress(requests.ConnectionError):
+        return requests.get(f"{url}/health", timeout=60).ok
+
+
+@contextmanager
+def tracking_server(folder, port):
+    """Keeps artifacts to itself, so clients can only reach them over HTTP."""
+    command = f"mlflow server --port {port} --workers 1 --backend-store-uri sqlite:///db --artifacts-destination files"
+    folder.mkdir(exist_ok=True)
+    env = os.environ | SERVER_ENVIRONMENT
+    with started(*command.split(), "--uvicorn-opts", "--no-access-log", cwd=folder, env=env) as server:
+        try:
+            wait_until(lambda: answers(f"http://127.0.0.1:{port}"))
+            yield
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)

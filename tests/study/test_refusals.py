@@ -6,15 +6,7 @@ import sys
 
 import pytest
 
-from tests.study.commands import SMOKE, run
-
-
-def refusal(command, *args, cwd):
-    refused = run(command, *args, cwd=cwd, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert (refused.returncode, refused.stdout) == (2, "")
-    assert not re.search(r"\| +ray$", refused.stderr, re.M)
-    (line,) = [line for line in refused.stderr.splitlines() if not line.startswith("import time:")]
-    return line
+from tests.study.commands import SMOKE, refusal, run
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ import psutil
 import pytest
 
 from study.storage.ledger import Ledger
-from tests.study.commands import SWEEPS, launch, run, started, wait_until
-from tests.study.tracking.test_tracking import free_port, tracking_server
+from tests.study.commands import SWEEPS, free_port, launch, run, started, tracking_server, wait_until
 
 pytestmark = pytest.mark.soak
 

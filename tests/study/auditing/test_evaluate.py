@@ -7,8 +7,7 @@ import signal
 
 import pytest
 
-from tests.study.commands import SMOKE, launch, run, started, wait_until
-from tests.study.test_refusals import refusal
+from tests.study.commands import SMOKE, launch, refusal, run, started, wait_until
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
 """MLflow behind a real server, and the UI command."""
 
-import os
 import shutil
 import signal
-import socket
 import subprocess
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from urllib.parse import unquote, urlsplit
 
 import psutil
@@ -17,32 +15,18 @@ import trainables
 from study.storage.ledger import Ledger
 from study.storage.store import Store
 from study.tracking.experiment import connect, find_experiment
-from study.tracking.server import SERVER_ENVIRONMENT
-from tests.study.commands import SMOKE, SWEEPS, Launched, launch, run, started, wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def answers(url):
-    with suppress(requests.ConnectionError):
-        return requests.get(f"{url}/health", timeout=60).ok
-
-
-@contextmanager
-def tracking_server(folder, port):
-    """Keeps artifacts to itself, so clients can only reach them over HTTP."""
-    command = f"mlflow server --port {port} --workers 1 --backend-store-uri sqlite:///db --artifacts-destination files"
-    folder.mkdir(exist_ok=True)
-    env = os.environ | SERVER_ENVIRONMENT
-    with started(*command.split(), "--uvicorn-opts", "--no-access-log", cwd=folder, env=env) as server:
-        try:
-            wait_until(lambda: answers(f"http://127.0.0.1:{port}"))
-            yield
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
+from tests.study.commands import (
+    SMOKE,
+    SWEEPS,
+    Launched,
+    answers,
+    free_port,
+    launch,
+    run,
+    started,
+    tracking_server,
+    wait_until,
+)
 
 
 def test_a_server_that_is_down_costs_no_result_and_is_filled_in_later(tmp_path):
