@@ -53,7 +53,8 @@ def _forward(cluster: str, name: str | None, port: int) -> int:
 
     head = Head(cluster)
     # With no study there yet, the link is to the front page.
-    link = head.run(shlex.join(["python", "-m", "study.ui", *([name] if name else [])]) + " || true" * (not name))
+    argument = shlex.quote(name) if name else "|| true"
+    link = head.run(f"python -m study.ui {argument}")
     interrupt = Interrupt()
     interrupt.listen()
     with head.tunnel(port, MLFLOW_PORT) as ssh:
@@ -92,7 +93,8 @@ def _serve(store: Store, port: int, page: str) -> int:
         announced = False
         try:
             while server.poll() is None and not interrupt.signal:
-                if not announced and (announced := listening(port)):
+                if not announced and listening(port):
+                    announced = True
                     print(f"http://{HOST}:{port}/{page}", flush=True)
                     say("Press Ctrl-C to stop.")
                 time.sleep(0.1)

@@ -4,7 +4,7 @@ import sys
 from contextlib import suppress
 
 LINE_SECONDS = 10.0
-"""Between lines of progress."""
+"""The seconds between two lines of progress."""
 
 
 class Unreachable(Exception):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def file_digest(path: Path) -> str | None:
-    """None where there is no such file."""
+    """The SHA-256 of a file's content, or None where there is no such file."""
     if not path.is_file():
         return None
     with path.open("rb") as file:

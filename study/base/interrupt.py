@@ -34,7 +34,7 @@ class Interrupt:
             self.deadline = time.monotonic()
 
     def halt(self, reason: str) -> None:
-        """The first reason stands."""
+        """Ask to stop for a reason of our own. Only the first reason is kept."""
         if self.reason is None:
             self.reason, self.halt_deadline = reason, time.monotonic() + GRACE_SECONDS
 
@@ -53,7 +53,7 @@ class Interrupt:
 
 
 def _announce() -> None:
-    """Not through `print`, which the signal may have caught in the middle of a line."""
+    """Say that we are stopping, without `print`, which the signal may have caught in the middle of a line."""
     past_the_bar = "\n" if os.isatty(STANDARD_ERROR) else ""
     with suppress(OSError):  # the terminal may be gone
         os.write(STANDARD_ERROR, f"{past_the_bar}{STOPPING}\n".encode())

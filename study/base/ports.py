@@ -12,7 +12,7 @@ MLFLOW_PORT, RAY_JOBS_PORT = 5000, 8265
 
 
 def bypass_proxies() -> None:
-    """For loopback, here and in child processes. A proxy cannot reach a tunnel, and would be sent Ray's token."""
+    """Reach loopback directly, also in child processes. A proxy cannot reach a tunnel, and would get Ray's token."""
     if (hosts := os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")) != "*":
         os.environ["no_proxy"] = f"{hosts},{HOST},localhost".lstrip(",")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("study", "search_spaces", "trainables")
 COMMIT = "study/COMMIT"
-"""In staged copies only."""
+"""The file in which a staged copy names the commit that it was made from."""
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def staged_code() -> Iterator[Path]:
 
 
 def commit() -> str:
-    """A staged copy's, a checkout's, or the one that pip installed from."""
+    """The commit of this code: that of a staged copy, that of a checkout, or the one that pip installed from."""
     with suppress(OSError, KeyError, subprocess.CalledProcessError, PackageNotFoundError):
         if (ROOT / COMMIT).exists():
             return (ROOT / COMMIT).read_text()

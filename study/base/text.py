@@ -8,7 +8,7 @@ MOST_NAMED = 6
 
 
 def format_value(value: object, digits: int = 6) -> str:
-    """As a user would type it. In a study, numbers that agree to six significant digits are one value."""
+    """Write a value as a user would type it. In a study, numbers that agree to six significant digits are one value."""
     if isinstance(value, bool):
         return str(value).lower()
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
@@ -33,7 +33,7 @@ def join_list(items: Iterable[str]) -> str:
 
 
 def pluralize(n: int, thing: str) -> str:
-    return f"{n} {thing}{'s' * (n != 1)}"
+    return f"{n} {thing}" if n == 1 else f"{n} {thing}s"
 
 
 def abridge(names: list[str]) -> str:
@@ -42,17 +42,19 @@ def abridge(names: list[str]) -> str:
 
 
 def arguments(options: Mapping[str, Any]) -> list[str]:
-    """Those of `study.launch`, from its `sweep`, its `settings` by key, and its other options by name."""
+    """The arguments of `study.launch`, from its `sweep`, its `settings` by key, and its other options by name."""
     words = [str(options["sweep"])]
     for name, value in options.items():
         if name == "settings":
             words += [word for key, text in value.items() for word in ("--set", f"{key}={text}")]
         elif name != "sweep" and value is not None and value is not False:
-            words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+            words.append(f"--{name.replace('_', '-')}")
+            if value is not True:
+                words.append(str(value))
     return words
 
 
 def command(options: Mapping[str, Any], settings: Mapping[str, str] | None = None, **changes: Any) -> str:
-    """A launch with these options, but for some settings and options."""
+    """The command line of a launch with these `options`, after applying `settings` and `changes` to them."""
     changed = {**options, "settings": {**options.get("settings", {}), **(settings or {})}, **changes}
     return shlex.join(["python", "-m", "study.launch", *arguments(changed)])

@@ -27,11 +27,10 @@ class Head:
     def __init__(self, file: str) -> None:
         if not all(map(find_spec, ("aiohttp_cors", "opencensus", "boto3"))):
             # The project's own name would send pip to an index that it is not on.
-            project = (
-                [f"{ROOT}[cluster]"]
-                if (ROOT / "pyproject.toml").exists()
-                else [f"ray[default]=={version('ray')}", "boto3"]
-            )
+            if (ROOT / "pyproject.toml").exists():
+                project = [f"{ROOT}[cluster]"]
+            else:
+                project = [f"ray[default]=={version('ray')}", "boto3"]
             raise BadInput(
                 f"--cluster needs more packages: {shlex.join([sys.executable, '-m', 'pip', 'install', *project])}"
             )
@@ -44,11 +43,14 @@ class Head:
         if "FILL-IN" in str(config):
             raise BadInput(f"{file} still says FILL-IN; edit it, and run ray up {file}")
         self.file = file
-        address, auth = (
-            (provider.get("external_head_ip", provider["head_ip"]), auth) if local else self._ask_cloud(config)
-        )
+        if local:
+            address = provider.get("external_head_ip", provider["head_ip"])
+        else:
+            address, auth = self._ask_cloud(config)
         self.login = f"{user}@{address}"
-        options = [*OPTIONS, *([f"ProxyCommand={auth['ssh_proxy_command']}"] if "ssh_proxy_command" in auth else [])]
+        options = list(OPTIONS)
+        if "ssh_proxy_command" in auth:
+            options.append(f"ProxyCommand={auth['ssh_proxy_command']}")
         self.ssh = ["ssh", *(word for option in options for word in ("-o", option))]
         if "ssh_private_key" in auth:
             self.ssh += ["-i", str(Path(auth["ssh_private_key"]).expanduser())]
@@ -76,7 +78,7 @@ class Head:
 
     @contextmanager
     def tunnel(self, port: int, there: int) -> Iterator[subprocess.Popen]:
-        """From `port` on our loopback to one on the head's. It closes with this process, however that ends."""
+        """Forward `port` on our loopback to `there` on the head's. It closes with this process, however that ends."""
         command = [*self.ssh, "-L", f"{HOST}:{port}:{HOST}:{there}", self.login, "cat"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.run("true")  # says why, where the head cannot be reached

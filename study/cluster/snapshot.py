@@ -13,7 +13,7 @@ from study.tracking.artifact_paths import point_artifacts_here
 from study.tracking.mirror_index import MirrorIndex
 
 MANIFEST = ".fetched"
-"""The length of each study's log."""
+"""The file that holds the length of each study's log."""
 CARRIED = ("checkpoints/*.safetensors", "attacks/*", "models/trial-*/**/*", "output/*", "optuna.journal")
 GROWING = (".journal", ".log")
 """Files with these endings are appended to, so a link to one would not stand still."""
@@ -48,7 +48,8 @@ def snapshot(store: Store) -> Path:
 def _link(source: Path, target: Path, pattern: str) -> None:
     for file in source.glob(pattern):
         if file.is_file() and not file.name.endswith(".partial"):
-            (link := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+            link = target / file.relative_to(source)
+            link.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # a resume state that has just been dropped
                 if file.suffix in GROWING:
                     shutil.copy(file, link)

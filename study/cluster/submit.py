@@ -26,7 +26,7 @@ POLL_SECONDS = 1.0
 
 
 def submit(file: str, options: dict[str, Any]) -> int:
-    """Attaches instead where the same launch is running. Returns its exit status."""
+    """Run a launch on the head, or attach to the same launch if it is running. Returns its exit status."""
     if options["sweep"] not in BUILT_IN and not options["sweep"].endswith(".py"):  # a file may be the head's own
         sweep_file(options["sweep"])
     head = Head(file)
@@ -99,4 +99,8 @@ def _follow(client: Any, job: str) -> int:
         print(answer, end="")
     elif not progress:
         say(f"error: {info.message}")
-    return 130 if stopping else 0 if info.status == "SUCCEEDED" else 2 if info.driver_exit_code == 2 else 1
+    if stopping:
+        return 130
+    if info.status == "SUCCEEDED":
+        return 0
+    return 2 if info.driver_exit_code == 2 else 1

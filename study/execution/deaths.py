@@ -22,7 +22,7 @@ class Death:
     frames: tuple[traceback.FrameSummary, ...] = ()
 
     def error(self, params: Params) -> str:
-        """For a trial that has failed of this."""
+        """The error to record for a trial with these parameters that died this way."""
         if self.kind == "memory":
             return f"{out_of_memory(params)}; if memory grows with every step, the method leaks it\n"
         if self.kind == "unknown":
@@ -47,7 +47,7 @@ def diagnose(rays_error: str, remains: Remains, hang: str | None) -> Death:
 
 
 def _frames(stacks: str) -> tuple[traceback.FrameSummary, ...]:
-    """Of the thread that met the signal, or else of the main one, which faulthandler lists last."""
+    """The frames of the thread that met the signal, or else of the main one, which faulthandler lists last."""
     threads = stacks.strip().split("\n\n")
     threads = [thread for thread in threads if '  File "' in thread] or [""]
     thread = next((thread for thread in threads if "Current thread" in thread), threads[-1])

@@ -32,7 +32,7 @@ MOST_WORKERS, MOST_DEMANDED = 4096, 256
 
 
 class Cluster(Workers):
-    """Connected at once. Nodes may come and go, and all run this process's code."""
+    """Joins the cluster when it is created. Nodes may come and go, and all run this process's code."""
 
     keeps_warm = False
     _where = "the cluster"
@@ -73,24 +73,26 @@ class Cluster(Workers):
         return int(sum(resources.get("GPU", 0) for resources in (*self._nodes(), *declared)))
 
     def limit_to(self, jobs: int) -> None:
-        self.most = MOST_WORKERS  # `slots` is the limit, since nodes come and go
+        self.most = MOST_WORKERS  # `request_slots` is the limit, since nodes come and go
 
-    def slots(self, waiting: int) -> int:
+    def request_slots(self, waiting: int) -> int:
         if time.monotonic() - self.looked_at >= 1:
             self.looked_at = time.monotonic()
             self.live = sum(self._fitting(node.get("CPU", 0), node.get("GPU", 0)) for node in self._nodes())
             self._demand(min(waiting, MOST_DEMANDED))
             starved = waiting and not self.live and self.looked_at - self.said_at > 3 * LINE_SECONDS
-            if (now := self.describe()) != self.said or starved:
-                say(f"Waiting for a worker: {now}" if starved else f"Now on {now}")
-                self.said, self.said_at = now, self.looked_at
+            hardware = self.describe()
+            if hardware != self.said or starved:
+                say(f"Waiting for a worker: {hardware}" if starved else f"Now on {hardware}")
+                self.said, self.said_at = hardware, self.looked_at
         return self.live
 
     def _demand(self, wanted: int) -> None:
-        """Empty tasks that wait for a worker's resources. Unlike `request_resources`, they end with this process."""
+        """Ask the autoscaler for workers by empty tasks. Unlike `request_resources`, those end with this process."""
         import ray
 
-        self.demand = ray.wait(self.demand, num_returns=len(self.demand), timeout=0)[1] if self.demand else []
+        if self.demand:
+            _, self.demand = ray.wait(self.demand, num_returns=len(self.demand), timeout=0)
         while len(self.demand) > wanted:
             ray.cancel(self.demand.pop())
         self.demand += [self._empty_task.remote() for _ in range(wanted - len(self.demand))]
@@ -121,7 +123,10 @@ def cluster_address() -> str | None:
     if address := os.environ.get("RAY_ADDRESS", "").strip():
         return None if address == "local" else address
     ours = os.access(HEADS_NOTE, os.R_OK) and HEADS_NOTE.stat().st_uid == os.getuid()
-    return address if ours and _answers(address := HEADS_NOTE.read_text().strip()) else None
+    if not ours:
+        return None
+    address = HEADS_NOTE.read_text().strip()
+    return address if _answers(address) else None
 
 
 def find_workers(methods: Iterable[type[Method]], gpu_share: float, gpus: float | None = None) -> Workers:
@@ -135,7 +140,7 @@ def _answers(address: str) -> bool:
 
 
 def _require_node_of(address: str) -> None:
-    """From any other machine, Ray would wait and then abort the process."""
+    """Refuse a cluster that this machine is no node of, where Ray would wait and then abort the process."""
     if "://" in address or not is_a_ray_node():
         raise BadInput(
             f"RAY_ADDRESS={address} must name, as HOST:PORT or auto, a cluster that this machine is a node of; "

@@ -10,7 +10,7 @@ MOST_BYTES = 4 * KEPT_BYTES
 
 
 def output_name(trial: int) -> str:
-    """Relative to the study's folder, so that it stays true when a store moves."""
+    """The file's path relative to the study's folder, which stays true when a store moves."""
     return f"output/trial-{trial}.log"
 
 

@@ -35,9 +35,9 @@ from trainables.training.recorder import Remains
 class RunningPack:
     records: list[Record]
     errors: dict[int, str] = field(default_factory=dict)
-    """What its trials have raised."""
+    """The error that each of its trials has raised, by trial."""
     watch: Watch | None = None
-    """From when its worker has answered."""
+    """None until its worker has first answered."""
     crowd: int = 1
     """The most packs that have run at once since it began."""
     reuses_worker: bool = False
@@ -72,9 +72,9 @@ class PackSearcher(Searcher):
             if self.interrupt.stopping:
                 return Searcher.FINISHED
             if not (self.schedule.ready() or self.schedule.running):
-                self.workers.slots(0)
+                self.workers.request_slots(0)
                 return Searcher.FINISHED
-            free = self.workers.slots(self.schedule.startable + len(self.crowding.held)) - len(self.packs)
+            free = self.workers.request_slots(self.schedule.startable + len(self.crowding.held)) - len(self.packs)
             if free > 0 and (records := self._next_pack(free)) is not None:
                 self._begin(trial_id, records)
                 return {"pack": ray.put([self._brief(record) for record in records])}
@@ -109,7 +109,7 @@ class PackSearcher(Searcher):
         return self.interrupt.stopping
 
     def should_retire(self, pack: RunningPack) -> bool:
-        """A held trial is next, and must not inherit what earlier ones have left in a worker's memory."""
+        """Whether to end the pack's worker. A held trial must not inherit what earlier ones left in its memory."""
         return pack.retires_worker or (bool(self.crowding.held) and not self.schedule.startable)
 
     def receive(self, pack: RunningPack, updates: list[Update]) -> None:
@@ -144,7 +144,7 @@ class PackSearcher(Searcher):
             if pack.watch:
                 if output := pack.watch.tick():
                     self.keep_output(pack.unfinished, output)
-                if warning := pack.watch.warning():
+                if warning := pack.watch.take_warning():
                     self.progress.name_silent(pack.unfinished, warning)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
@@ -256,7 +256,7 @@ class ResultCallback(tune.Callback):
         if recording := result.pop("recording", None):
             pack.watch, pack.reuses_worker = Watch(recording, searcher.schedule.plan.step_timeout), result["reused"]
         elif pack.watch:
-            pack.watch.heard()
+            pack.watch.note_result()
         searcher.keep_output(pack.unfinished, result.pop("output", b""))
         if updates := result.pop("updates", None):
             with suppress(RayError):  # The updates died with their worker, so the trial counts as crashed.

@@ -20,7 +20,7 @@ NAMED_AFTER = 60.0
 IDLE_LIMIT, STEP_LIMIT, LONG_LIMIT = 180.0, 600.0, 7200.0
 """The seconds that a worker may spend using no processor, on one step, and on any other piece of work."""
 IDLE_SHARE = 0.05
-"""Of a core. Ray's own threads take less."""
+"""A worker that uses less than this share of a core is idle. Ray's own threads take less."""
 LOOK_SECONDS, LONGEST_TICK, ANSWER_SECONDS = 5.0, 2.0, 20.0
 UNANSWERED = (OSError, ValueError, psutil.Error, RayError)
 """What a question to a node raises when the worker or the node has gone."""
@@ -34,12 +34,12 @@ class Patience:
     """The user's limit, which replaces ours."""
     last: Look | None = None
     spent: float = 0.0
-    """On the present piece of work."""
+    """The seconds spent on the present piece of work."""
     idle: float = 0.0
     longest_step: float = 0.0
 
     def see(self, look: Look, seconds: float) -> None:
-        """`seconds` have passed since the look before."""
+        """Take in a new look, made `seconds` after the one before."""
         if self.last and look.changes == self.last.changes:
             self.spent += seconds
             resting = look.asleep and look.cpu_seconds - self.last.cpu_seconds < IDLE_SHARE * seconds
@@ -56,7 +56,7 @@ class Patience:
 
     @property
     def limit(self) -> float:
-        """For the present piece of work."""
+        """The seconds that the present piece of work may take."""
         if self.activity == "compiling":  # It is ours, and may be a wait for another worker's.
             return max(LONG_LIMIT, self.timeout or 0)
         if self.timeout:
@@ -99,7 +99,7 @@ class Watch:
         self.hang: str | None = None
         """The verdict on which the worker was ended."""
 
-    def heard(self) -> None:
+    def note_result(self) -> None:
         self.silence = self.since_look = 0.0
 
     def tick(self) -> bytes:
@@ -127,8 +127,8 @@ class Watch:
             self._ask(Recording.end_worker, signal.SIGTERM)
         return look.output
 
-    def warning(self) -> str | None:
-        """Given once, when the silence has grown long."""
+    def take_warning(self) -> str | None:
+        """Hand out a warning once the silence has grown long, and never again."""
         if self.named or self.silence < NAMED_AFTER or self.patience.activity == "waiting":
             return None
         self.named = True

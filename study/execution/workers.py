@@ -21,7 +21,7 @@ from trainables.startup import collector_paused
 
 
 class Workers(ExitStack):
-    """A private Ray, from when it is first needed."""
+    """The workers of a private Ray on this machine, which starts when it is first needed."""
 
     keeps_warm = True
     """Whether an idle worker waits for the confirm stage. On a cluster it would keep a node billing."""
@@ -36,25 +36,30 @@ class Workers(ExitStack):
         available = self._gpus()
         if gpus and not available and self._knows_its_limits:
             raise BadInput(f"--gpus {gpus:g} cannot be met: {self._where} has no GPU and can get none; drop the flag")
-        self.gpus = gpus if gpus is not None else gpu_share if available else 0
+        if gpus is None:
+            gpus = gpu_share if available else 0
+        self.gpus = gpus
         self.most = 1
 
     def _gpus(self) -> int:
         return torch.cuda.device_count()
 
     def _fitting(self, cores: float, gpus: float) -> int:
-        return int(min(cores, gpus * math.floor(1 / self.gpus) if self.gpus else math.inf))
+        """How many workers fit on these cores and GPUs."""
+        if not self.gpus:
+            return int(cores)
+        return int(min(cores, gpus * math.floor(1 / self.gpus)))
 
     @cached_property
     def _capacity(self) -> int:
         return self._fitting(joblib.cpu_count(), self._gpus())
 
     def limit_to(self, jobs: int) -> None:
-        """So that no process starts with nothing to do."""
+        """Use no more workers than there are `jobs`, so that no process starts with nothing to do."""
         self.most = max(1, min(self._capacity, jobs))
 
-    def slots(self, waiting: int) -> int:
-        """How many can work now. `waiting` is how many jobs have not started."""
+    def request_slots(self, waiting: int) -> int:
+        """Ask for workers for the `waiting` jobs that have not started, and return how many can work now."""
         return self.most
 
     def describe(self) -> str:
@@ -76,7 +81,7 @@ class Workers(ExitStack):
         return self.scratch
 
     def _send_methods_by_value(self) -> None:
-        """Workers cannot import a user's file."""
+        """Have the user's modules pickled whole, since workers cannot import them."""
         from ray import cloudpickle
 
         for module in user_modules(self.methods):

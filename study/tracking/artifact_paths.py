@@ -14,14 +14,18 @@ COLUMNS = {
 
 
 def point_artifacts_here(store: Store, served_too: bool = False) -> None:
-    """With `served_too`, also those that were reached through the server of a cluster's head."""
+    """Correct the paths. With `served_too`, also those that were reached through the server of a cluster's head."""
     if not store.database.exists():
         return
-    root, here = rf"file://.*/{store.artifacts.name}(?=/)" + "|mlflow-artifacts:" * served_too, store.artifacts.as_uri()
+    here = store.artifacts.as_uri()
+    root = rf"file://.*/{store.artifacts.name}(?=/)"
+    if served_too:
+        root += "|mlflow-artifacts:"
     # A read-only database keeps its old paths, and a damaged one must not keep back the answer.
     with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(store.database, timeout=30)) as database, database:
         locations = database.execute("SELECT artifact_location FROM experiments").fetchall()
-        for old in {found[0] for (location,) in locations if (found := re.match(root, location or ""))} - {here}:
+        matches = [re.match(root, location or "") for (location,) in locations]
+        for old in {match[0] for match in matches if match} - {here}:
             for table, columns in COLUMNS.items():
                 for column in columns:
                     database.execute(

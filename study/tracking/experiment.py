@@ -25,7 +25,7 @@ def connect(store: Store, repair: bool = True) -> MlflowClient:
 
 
 def create_database(store: Store) -> None:
-    """Built under another name, because a database whose creation was cut short never opens again."""
+    """Create the database under another name first, because one whose creation was cut short never opens again."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     with FileLock(store.root / ".mlflow.lock"):
@@ -39,7 +39,7 @@ def create_database(store: Store) -> None:
 
 
 def possible_names(ledger: Ledger) -> list[str]:
-    """For the study's experiment and its model: its own name, and the one to use where something else has that."""
+    """The names that the study's experiment and model may have: its own, and one for when that is taken."""
     return [ledger.folder.name, _with_id(ledger.folder.name, ledger.study["id"])]
 
 
@@ -115,5 +115,5 @@ def log_metrics(client: MlflowClient, run_id: str, metrics: dict[str, float]) ->
 
 
 def legal(key: str) -> str:
-    """MLflow refuses a whole batch for one other character in a key."""
+    """The key with only the characters that MLflow allows. It refuses a whole batch for any other."""
     return re.sub(r"[^\w\-./ ]", "_", key)[:250]

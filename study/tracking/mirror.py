@@ -205,7 +205,8 @@ def main() -> int:
         except Exception:
             traceback.print_exc(limit=-1, chain=False)
             mirror = None  # A failed call may still have taken effect, so look again.
-            tries_left -= summary is not None
+            if summary is not None:
+                tries_left -= 1
         try:
             summary = messages.get(timeout=1 if summary else POLL_SECONDS)
         except Empty:

@@ -35,9 +35,10 @@ def export_model(checkpoint: Path, methods: Mapping[str, type[Method]], folder: 
         tempfile.TemporaryDirectory(".partial", ".", folder.parent) as scratch,
         warnings.catch_warnings(action="ignore"),
     ):
+        saved = Path(scratch, "model")
         mlflow.pytorch.save_model(
             model,
-            saved := Path(scratch, "model"),
+            saved,
             signature=ModelSignature(inputs, outputs),
             input_example=x[:2].numpy(),  # one row would fix the batch size
             pip_requirements=[f"torch=={version('torch').partition('+')[0]}"],  # inferring them takes 15 s

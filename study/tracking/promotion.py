@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from trainables.method import Method
 
 DIGESTS = "digests.json"
-"""Of the checkpoint that an export was made from, and of the export's own files."""
+"""The file with the digests of an export's files, and of the checkpoint that it was made from."""
 
 
 def model_folder(ledger: Ledger, trial: int) -> Path:

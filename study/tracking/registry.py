@@ -73,7 +73,7 @@ def _our_model(client: MlflowClient, ledger: Ledger) -> RegisteredModel | None:
 
 
 def _create_model(client: MlflowClient, ledger: Ledger, index: MirrorIndex) -> RegisteredModel:
-    """Under the experiment's name, unless someone else's model has that."""
+    """Create the study's model under the experiment's name, unless someone else's model has that."""
     name = index.experiment_name
     if name is None or existing_model(client, name):
         name = possible_names(ledger)[-1]
@@ -118,7 +118,7 @@ def _holds(client: MlflowClient, version: ModelVersion, digest: str | None, star
 
 
 def _retire(client: MlflowClient, model: RegisteredModel, version: ModelVersion) -> None:
-    """It is marked and not deleted, because someone may be serving it by its number."""
+    """Mark a version as stale. It is not deleted, because someone may be serving it by its number."""
     if str(model.aliases.get(ALIAS)) == str(version.version):
         client.delete_registered_model_alias(model.name, ALIAS)
     if STALE_TAG not in version.tags:

@@ -21,13 +21,14 @@ def saved_view(ledger: Ledger, launch: dict[str, Any]) -> str:
     beside = ["collapse_percent"] if objective == "elbo" else ["robust_accuracy", "clean_accuracy"]
     names = list(dict.fromkeys([objective, *beside]))
     scores = [f"{split}/{name}" for split in ("val", "test") for name in names]
-    scores += ["test/worst_case_accuracy"] * (objective != "elbo")
+    if objective != "elbo":
+        scores.append("test/worst_case_accuracy")
     columns = [*(f"params.`{key}`" for key in launch["axis"]), *(f"metrics.`{key}`" for key in scores)]
     columns += [*(f"params.`{key}`" for key in launch["nuisance"]), "tags.`stage`", "tags.`state`"]
     charts: list[dict[str, Any]] = [
         *(_scatter(key, "PARAM", scores[0]) for key in launch["axis"]),
         _scatter(scores[1], "METRIC", scores[0]),
-        *map(_line, ["train/elbo" if objective == "elbo" else "train/loss"]),
+        _line("train/elbo" if objective == "elbo" else "train/loss"),
     ]
     card = {"metricSectionId": "study", "deleted": False, "isGenerated": False, "runsCountToCompare": 100}
     state = {

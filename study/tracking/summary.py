@@ -12,7 +12,7 @@ from study.tracking.notes import as_markdown, described, our_part
 
 TRAINING_PAGES = "workflowType=machine_learning"
 MOST_CHARACTERS = 7000
-"""Of the verdict, which leaves room for the links."""
+"""The verdict is cut at this length, which leaves room for the links."""
 
 
 def summarise(client: MlflowClient, experiment: str, earlier: list[Run], folder: Path, summary: dict[str, Any]) -> None:

@@ -52,7 +52,7 @@ class Tracker:
         self.output.close()
 
     def follow(self, store: Store, ledger: "Ledger", interrupt: Interrupt) -> None:
-        """Until now the mirror has touched no file."""
+        """Tell the mirror which study to copy. Until then it touches no file."""
         self.store, self.ledger, self.interrupt = store, ledger, interrupt
         self._send({"store": str(store.root), "study": ledger.folder.name})
 

@@ -36,7 +36,7 @@ class Simulated(Watch):
             self.now += 1
             self.seen = self.seen._replace(cpu_seconds=self.seen.cpu_seconds + share)
             self.tick()
-            if warning := self.warning():
+            if warning := self.take_warning():
                 self.warnings.append((self.now, warning))
             if self.signals:
                 return second
@@ -74,7 +74,7 @@ def test_time_that_a_laptop_slept_does_not_count(monkeypatch):
     watch.work("training", 20)
     watch.now += 8 * HOUR
     watch.tick()
-    assert not watch.signals and not watch.warning()
+    assert not watch.signals and not watch.take_warning()
 
 
 def test_the_users_limit_replaces_ours_except_for_compiling(monkeypatch):
