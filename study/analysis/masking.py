@@ -27,12 +27,13 @@ class Check:
 def masking_checks(
     robust: Mapping[str, Flags], by_radius: Mapping[float, Flags], flat: Flags, chance: float
 ) -> list[Check]:
-    """`robust` is by attack at the study's radius, and `by_radius` is PGD's, with 0 and 1 among the radii.
+    """Run every check on the flags of the images that withstood each attack.
 
-    `flat` marks rightly classified images with no gradient, and `chance` is the share of the commonest class.
+    `robust` holds them by attack, at the study's radius. `by_radius` holds PGD's, from radius 0 up to the threat
+    model's unlimited radius. `flat` marks rightly classified images with no gradient, and `chance` is the share of
+    the commonest class.
     """
-    named = [(f"radius {radius:.3g}", by_radius[radius]) for radius in sorted(by_radius)]
-    curve = [_no_stronger("radius", smaller, larger, 0) for smaller, larger in pairwise(named)]
+    unlimited = max(by_radius)
     blind = [name for name in BLIND_ATTACKS if name in robust]
     resisted = np.all([robust[name] for name in GRADIENT_ATTACKS], axis=0)
 
@@ -41,8 +42,8 @@ def masking_checks(
 
     return [
         against("one step", "fgsm", "pgd", 0.005),
-        next((c for c in curve if not c.passed), Check("radius", True, "accuracy does not rise with the radius")),
-        _rare("no limit", by_radius[1], chance, "withstand pgd at radius 1"),
+        _falls_with_radius(by_radius),
+        _rare("no limit", by_radius[unlimited], chance, f"withstand pgd at radius {unlimited:.3g}"),
         against("convergence", "pgd-long", "pgd-strong", 0.01),
         *(against(name, name, "pgd-strong", 0) for name in blind),
         _rare(
@@ -65,8 +66,17 @@ def above_chance(accuracy: float, images: int, chance: float) -> Check:
     return Check("chance" if no_better else "too few images", False, finding)
 
 
+def _falls_with_radius(by_radius: Mapping[float, Flags]) -> Check:
+    named = [(f"radius {radius:.3g}", by_radius[radius]) for radius in sorted(by_radius)]
+    for smaller, larger in pairwise(named):
+        check = _no_stronger("radius", smaller, larger, 0)
+        if not check.passed:
+            return check
+    return Check("radius", True, "accuracy does not rise with the radius")
+
+
 def _no_stronger(name: str, weak: tuple[str, Flags], strong: tuple[str, Flags], tolerance: float) -> Check:
-    """By McNemar's exact test, on the images that only one of the two attacks breaks."""
+    """Fail if the `weak` attack beats the `strong` one, by McNemar's exact test on the images that only one breaks."""
     after_weak, after_strong = np.asarray(weak[1]), np.asarray(strong[1])
     only_weak, only_strong = int((after_strong & ~after_weak).sum()), int((after_weak & ~after_strong).sum())
     large = only_weak - only_strong > tolerance * len(after_weak)
@@ -77,5 +87,6 @@ def _no_stronger(name: str, weak: tuple[str, Flags], strong: tuple[str, Flags], 
 
 
 def _rare(name: str, flags: Flags | np.ndarray, share: float, what: str) -> Check:
+    """Fail if significantly more than `share` of the images are flagged."""
     count = int(np.sum(flags))
     return Check(name, binomial_tail(count, len(flags), share) >= LEVEL, f"{count:,} of {len(flags):,} images {what}")

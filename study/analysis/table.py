@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from study.base.text import format_value, join_list
+from trainables.threat_model import NORMS, Linf, ThreatModel
 
 Row = dict[str, Any]
 
@@ -60,6 +61,12 @@ class Audit:
     curves: dict[str, list[float]]
     """Each finalist's accuracy under PGD at those radii."""
     examples: dict[str, Any]
+    norm: str = Linf.norm
+    """The norm of `eps` and `radii`. A stored audit that names none was made under L∞."""
+
+    @property
+    def threat(self) -> ThreatModel:
+        return NORMS[self.norm](self.eps)
 
     @property
     def passed(self) -> bool:

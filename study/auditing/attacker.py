@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
 from study.base.console import LINE_SECONDS, say
@@ -20,7 +21,7 @@ from trainables.data.splits import Split
 from trainables.files import write_atomically
 from trainables.hardware import best_device, tune_worker
 from trainables.method import Method
-from trainables.threat_model import Linf
+from trainables.threat_model import ThreatModel
 from trainables.versions import code_version
 
 
@@ -29,14 +30,14 @@ class Job:
     checkpoint: Path
     name: str
     attack: Attack
-    eps: float
+    threat: ThreatModel
     surrogate: Path | None = None
     """A checkpoint to make the attack on instead."""
 
 
 class Attacker:
     def __init__(self, jobs: Iterable[Job], methods: Mapping[str, type[Method]], images: Split, folder: Path) -> None:
-        """Scores the first task of `images`, and keeps results in `folder` under a digest of all that decides them."""
+        """The attacks use the first task's labels. A result is kept in `folder` under a digest of what decides it."""
         self.methods, self.images, self.folder = methods, images, folder
         code = code_version(), whole_digest(methods.values())
         file_digest = cache(lambda path: path and sha256(path.read_bytes()).hexdigest())
@@ -48,8 +49,9 @@ class Attacker:
             for first in range(0, len(images), job.attack.slice):
                 rows = slice(first, first + job.attack.slice)
                 models = file_digest(job.checkpoint), file_digest(job.surrogate)
-                key = repr((code, models, job.name, job.attack, job.eps, slice_digest(rows.start, rows.stop)))
-                self.files[-1].append(file := folder / f"{sha256(key.encode()).hexdigest()[:24]}.json")
+                key = repr((code, models, job.name, job.attack, job.threat, slice_digest(rows.start, rows.stop)))
+                file = folder / f"{sha256(key.encode()).hexdigest()[:24]}.json"
+                self.files[-1].append(file)
                 self.slices[file] = job, rows
 
     @property
@@ -57,7 +59,7 @@ class Attacker:
         return [file for file in self.slices if _read(file) is None]
 
     def outcomes(self) -> list[Outcome]:
-        """Each job's, over all the images."""
+        """Return each job's outcome over all the images, in the order of the jobs."""
         return [_joined([outcome for file in files if (outcome := _read(file))]) for files in self.files]
 
     def run(self, workers: Workers, interrupt: Interrupt, meanwhile: Callable[[], object] = lambda: None) -> None:
@@ -88,7 +90,7 @@ class Attacker:
 
 
 def _read(file: Path) -> Outcome | None:
-    """None where a slice is missing or damaged, so that it is attacked again."""
+    """Return None where a slice is missing or damaged, so that it is attacked again."""
     try:
         return Outcome(**json.loads(file.read_bytes()))
     except (OSError, ValueError, TypeError):
@@ -100,18 +102,21 @@ def _attack_slice(
 ) -> Outcome:
     tune_worker()
     images = images.to(best_device())
-    model, stand_in = classifier_from(content, methods), classifier_from(surrogate, methods) if surrogate else None
+    model = classifier_from(content, methods)
+    stand_in = classifier_from(surrogate, methods) if surrogate else None
     return run_attack(
-        job.name, job.attack, model, images.floats(slice(None)), images.first_labels, Linf(job.eps), stand_in
+        job.name, job.attack, model, images.floats(slice(None)), images.first_labels, job.threat, stand_in
     )
 
 
 def _joined(parts: list[Outcome]) -> Outcome:
+    """Turn the outcomes of consecutive slices into one."""
+    by_draw = zip(*(part.robust for part in parts), strict=True)
     return Outcome(
-        **{key: [v for part in parts for v in getattr(part, key)] for key in ("clean", "distances", "flat")},
-        robust=[
-            [flag for part in draw for flag in part] for draw in zip(*(part.robust for part in parts), strict=True)
-        ],
+        clean=[flag for part in parts for flag in part.clean],
+        robust=[list(chain(*slices)) for slices in by_draw],
+        distances=[distance for part in parts for distance in part.distances],
+        flat=[flag for part in parts for flag in part.flat],
         warnings=list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
         examples=parts[0].examples,
     )

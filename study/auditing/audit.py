@@ -13,10 +13,11 @@ from study.auditing.attacker import Attacker, Job
 from study.planning.plan import Plan
 from study.storage.ledger import Ledger
 from trainables.attacks.catalogue import ATTACKS
+from trainables.threat_model import scoring_threat
 
 AT_THE_RADIUS = ("fgsm", "pgd", "pgd-strong", "pgd-long", "autoattack", "square", "noise")
 RADII = (0.25, 0.5, 1, 2, 4)
-"""In units of the study's own."""
+"""The radii of the report's curves, as multiples of the study's own."""
 
 
 def is_due(plan: Plan, verdict: Verdict) -> bool:
@@ -30,9 +31,10 @@ class Auditor:
     def __init__(self, plan: Plan, ledger: Ledger, verdict: Verdict) -> None:
         assert verdict.best
         self.plan, self.ledger, self.best = plan, ledger, verdict.best
-        self.eps, self.checkpoint = self.best["eps"], Path(self.best["checkpoint"])
+        self.threat, self.checkpoint = scoring_threat(self.best), Path(self.best["checkpoint"])
         self.images = plan.data.test.spread(plan.audit_size)
-        self.radii = sorted({min(1.0, self.eps * factor) for factor in RADII})
+        self.unlimited = self.threat.unlimited_radius(plan.data.shape)
+        self.radii = sorted({min(self.unlimited, self.threat.radius * factor) for factor in RADII})
         self.arms = {arm.arm: arm.best_trial for arm in verdict.confirmed if arm.complete}
         others = (row for arm in verdict.confirmed for row in arm.complete if row["trial"] != self.best["trial"])
         similar = (row for row in others if row["checkpoint"])
@@ -40,20 +42,29 @@ class Auditor:
         self.attacker = Attacker(self.jobs.values(), plan.methods, self.images, ledger.attacks)
 
     def _jobs(self, similar: Row | None) -> Iterator[tuple[object, Job]]:
-        """Keyed by an attack's name for the winner at the study's radius, and by arm and radius for the curves."""
-        yield from ((name, Job(self.checkpoint, name, ATTACKS[name], self.eps)) for name in AT_THE_RADIUS)
+        """Yield keys and jobs. A key is an attack's name, for the winner, or an arm and a radius, for the curves."""
+        for name in AT_THE_RADIUS:
+            yield name, Job(self.checkpoint, name, ATTACKS[name], self.threat)
         if similar:  # another seed of the winner, where there is one
             surrogate = Path(similar["checkpoint"])
-            yield "transfer", Job(self.checkpoint, "transfer", ATTACKS["transfer"], self.eps, surrogate)
+            yield "transfer", Job(self.checkpoint, "transfer", ATTACKS["transfer"], self.threat, surrogate)
         for arm, row in self.arms.items():
-            for radius in {*self.radii, *[1.0] * (arm == self.best["arm"])}:
-                yield (arm, radius), Job(Path(row["checkpoint"]), "pgd", ATTACKS["pgd"], radius)
+            radii = set(self.radii)
+            if arm == self.best["arm"]:
+                radii.add(self.unlimited)
+            for radius in radii:
+                yield (
+                    (arm, radius),
+                    Job(Path(row["checkpoint"]), "pgd", ATTACKS["pgd"], self.threat.with_radius(radius)),
+                )
 
     def record(self) -> None:
         outcomes = dict(zip(self.jobs, self.attacker.outcomes(), strict=True))
         strong = outcomes["pgd-strong"]
         robust = {key: outcome.robust[0] for key, outcome in outcomes.items() if isinstance(key, str)}
-        by_radius = {0.0: strong.clean} | {r: outcomes[self.best["arm"], r].robust[0] for r in (*self.radii, 1.0)}
+        by_radius = {0.0: strong.clean}
+        for radius in (*self.radii, self.unlimited):
+            by_radius[radius] = outcomes[self.best["arm"], radius].robust[0]
         test, flat = self.plan.data.test, np.logical_and(strong.flat, strong.clean).tolist()
         checks = [
             above_chance(self.best["test/clean_accuracy"], len(test), test.commonest_share),
@@ -67,7 +78,8 @@ class Auditor:
         audit = Audit(
             trial=self.best["trial"],
             images=len(self.images),
-            eps=self.eps,
+            eps=self.threat.radius,
+            norm=self.threat.norm,
             accuracies={name: float(np.mean(flags)) for name, flags in {"clean": strong.clean, **robust}.items()},
             worst_case=float(np.all(list(robust.values()), axis=0).mean()),
             checks=[asdict(check) for check in checks],

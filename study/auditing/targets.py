@@ -18,6 +18,7 @@ from trainables.data.splits import Data, Split
 from trainables.errors import BadInput
 from trainables.hardware import gpu_share
 from trainables.method import METHODS, Method
+from trainables.threat_model import ThreatModel, scoring_threat
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Targets:
     methods: dict[str, type[Method]]
     data: Data
     images: Split
-    eps: float
+    threat: ThreatModel
+    """The one that the checkpoints were scored under."""
     gpu_share: float
     store: Store
     ledger: Ledger | None
@@ -61,7 +63,9 @@ def find_targets(target: str, store: Store, data: str | None, images: int, sweep
     if ledger:
         _require_same_code(ledger, methods)
     home = Store(ledger.folder.parent) if ledger else store
-    return Targets(members, methods, loaded, loaded.test.spread(images), params["eps"], gpu_share(params), home, ledger)
+    return Targets(
+        members, methods, loaded, loaded.test.spread(images), scoring_threat(params), gpu_share(params), home, ledger
+    )
 
 
 def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Target]]:
@@ -82,7 +86,7 @@ def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Target]]:
 
 
 def _finalists(ledger: Ledger) -> list[Target]:
-    """The best trial of each, the winner's first."""
+    """Return the best trial of each finalist, the winner's first."""
     table = results_table(ledger)
     if not (rows := best_trials(table)):
         raise BadInput(f"the study '{ledger.folder.name}' has no finalists; name one of its checkpoints instead")

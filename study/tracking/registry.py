@@ -130,7 +130,7 @@ def _tags(ledger: Ledger, audit: Audit) -> dict[str, str]:
     record, definition = ledger.records[audit.trial], ledger.study["definition"]
     configuration, launch = record.slot.configuration, ledger.launches[record.launch]
     tags = {
-        "threat_model": f"L-infinity, eps {audit.eps:g}, white box, images in 0..1",
+        "threat_model": audit.threat.as_tag(),
         "clean_accuracy": audit.accuracies["clean"],
         "worst_case_accuracy": audit.worst_case,
         "audited_images": audit.images,

@@ -11,7 +11,7 @@ from logging.handlers import BufferingHandler
 import torch
 from torch import Tensor, nn
 
-from trainables.attacks.catalogue import Attack
+from trainables.attacks.catalogue import Attack, Limit
 from trainables.attacks.losses import cross_entropy
 from trainables.attacks.pgd import input_gradient
 from trainables.networks.frozen import frozen
@@ -53,11 +53,11 @@ def run_attack(
     target = frozen(surrogate).to(x.device) if surrogate else model
     predicted, robust = model(x).argmax(1), []
     clean = predicted == labels
+    can_move = attack.limit is not Limit.BALL or threat.radius > 0
     with _warnings_of("auto-attack") as warnings:
         for draw in range(attack.draws):
             attacked = x.clone()
-            # Under an L∞ radius of 0 nothing moves, and an image that is wrong already needs no attack.
-            if clean.any() and (threat.radius > 0 or attack.norm != "L∞"):
+            if can_move and clean.any():  # an image that is wrong already needs no attack
                 generator = stream(x.device, name, draw)
                 attacked[clean] = run(target, x[clean], labels[clean], threat, generator, **attack.settings)
             afterwards = model(attacked).argmax(1)

@@ -26,7 +26,7 @@ Point = tuple[float, float]
 
 
 def pareto_front(points: list[Point]) -> list[Point]:
-    """Those that no other matches in both coordinates and beats in one."""
+    """Return the points that no other matches in both coordinates and beats in one."""
     front: list[Point] = []
     for point in sorted(points, reverse=True):
         if not front or point[1] > front[-1][1]:
@@ -72,7 +72,7 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
 def audited(audit: Audit | None, about: About) -> Iterator[Plot]:
     if audit is None:
         return
-    axes = new_axes(about, xlabel="L∞ radius", ylabel="test accuracy under PGD")
+    axes = new_axes(about, xlabel=f"{audit.threat.symbol} radius", ylabel="test accuracy under PGD")
     for number, (arm, accuracies) in enumerate(audit.curves.items()):
         axes.plot(audit.radii, accuracies, "o-" if number < 10 else "s--", markersize=4, label=arm)
     axes.plot(audit.eps, audit.worst_case, "k*", markersize=11, label="winner's worst case")

@@ -34,6 +34,7 @@ def test_the_winners_checkpoint_is_audited_and_its_worst_case_is_everywhere(smok
     assert worst_cases == dict.fromkeys(range(12)) | {best["trial"]: audit["worst_case"]}
     assert list(audit["curves"]) == list(dict.fromkeys(row["arm"] for row in smoke.rows if row["round"]))
     report = Path(smoke.answer["report"]).read_text()
+    assert "in the L∞ ball of radius 0.1." in report
     assert 'alt="accuracy against the radius"' in report
     assert 'alt="clean and attacked images with their predictions"' in report
 
@@ -45,7 +46,7 @@ def test_the_registered_model_has_its_lineage_and_loads_without_this_package(smo
     )
     assert (smoke.answer["model"], version.run_id) == ("models:/sweep_rho-smoke@best", row["mlflow_run_id"])
     assert float(version.tags["worst_case_accuracy"]) == row["test/worst_case_accuracy"]
-    assert "eps 0.1" in version.tags["threat_model"]
+    assert version.tags["threat_model"] == "L-infinity, eps 0.1, white box, images in 0..1"
     assert json.loads(version.tags["params"]) == smoke.answer["best"]["params"]
     assert version.tags["data_fingerprint"] == smoke.ledger.study["definition"]["data fingerprint"]
     assert {"clean_accuracy", "versions", "commit", "configuration"} <= version.tags.keys()
