@@ -27,6 +27,7 @@ from trainables.attacks.job import run_attack
 from trainables.data.named import load_data
 from trainables.hardware import training_precision, tune_worker
 from trainables.method import METHODS
+from trainables.threat_model import Linf
 from trainables.training.loop import Loop
 
 ALL = {"train_size": 10**6, "val_size": 10**6, "test_size": 10**6}
@@ -74,8 +75,8 @@ def attacks(checkpoint: str) -> None:
     model, test = trainables.load(checkpoint), load_data("color-digits", ALL).test
     for name, attack in ATTACKS.items():
         parts = [(test.floats(slice(n)), test.first_labels[:n]) for n in (10, 100)]
-        run_attack(name, attack, model, parts[0][0][:1], parts[0][1][:1], 0.9)  # imports its library
-        show(name, *(partial(run_attack, name, attack, model, *part, 0.02) for part in parts))
+        run_attack(name, attack, model, parts[0][0][:1], parts[0][1][:1], Linf(0.9))  # imports its library
+        show(name, *(partial(run_attack, name, attack, model, *part, Linf(0.02)) for part in parts))
 
 
 def loaders(folder: Path) -> None:

@@ -63,6 +63,8 @@ class Sweep:
     baselines: Sequence[type[Method] | Arm] = ()
     fit: Fit | None = None
     objective: str = "robust_accuracy"
+    confirm_all: bool | None = None
+    """Whether every arm is confirmed and set against the baselines. By default only in a file named `compare_...`."""
     scales: Mapping[str, Scale] = field(default_factory=lambda: {"quick": Scale()})
 
     @property

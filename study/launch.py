@@ -100,11 +100,10 @@ def launch(
         raise BadInput("--confirm-seeds and --no-confirm contradict each other; drop one")
     if cluster:
         from study.cluster.submit import submit
-        from study.planning.settings import split_settings
 
-        options = _typed_options() | {"settings": split_settings(settings), "dry_run": dry_run, "json": as_json}
+        options = _typed_options() | {"dry_run": dry_run, "json": as_json}
         try:
-            return submit(cluster, options)
+            return submit(cluster, settings, options)
         except Unreachable:
             if as_json:
                 print(json.dumps(dict.fromkeys(["study", "results", "report", "tracking_uri", "best"])))
@@ -126,6 +125,7 @@ def launch(
         confirm_seeds=0 if no_confirm else confirm_seeds,
         audit_size=audit_size,
         name=name,
+        store=store,
         prune=prune,
         pack=pack,
         compiling=compile,

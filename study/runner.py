@@ -7,8 +7,6 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from optuna.distributions import distribution_to_json
-
 from study.analysis.doubts import damage_in_words
 from study.analysis.verdict import best_trials, judge
 from study.auditing.audit import Auditor, is_due
@@ -20,11 +18,13 @@ from study.execution.nodes import cluster_address, find_workers
 from study.execution.workers import Workers
 from study.planning.limits import legal_ranges
 from study.planning.plan import Plan
+from study.planning.stored import require_same_study, trials_of_changed_code
 from study.reporting.publish import Answer, publish, unpublished
 from study.scheduling.estimates import disk_bytes, require_memory, training_hours
 from study.scheduling.outline import outline, sizes
 from study.scheduling.schedule import Schedule
 from study.storage.ledger import Ledger
+from study.storage.records import Launch
 from study.storage.results import options_here, results_table
 from study.storage.store import FULL, Store, cannot_write, unwritable
 from study.tracking.promotion import discard_export, export_winner
@@ -36,13 +36,12 @@ def describe_plan(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
     """The plan in words and in figures. Writes nothing."""
     ledger = Ledger(store.folder(plan.name))
     store.require_writable()
-    ledger.require_definition(plan.definition, plan.own_methods)
-    schedule, address = Schedule(plan, ledger), cluster_address()
+    schedule, address = _checked_schedule(plan, ledger), cluster_address()
     estimates: dict[str, float | None] = {"disk_bytes": disk_bytes(schedule), "core_hours": None, "gpu_hours": None}
     if address:
         hardware = f"the Ray cluster at {address}"
     else:
-        workers = Workers([], plan.gpu_share, plan.gpus)
+        workers = Workers([], plan.gpu_share, plan.execution.gpus)
         hardware = workers.describe()
         require_memory(schedule)
         estimates["gpu_hours" if workers.gpus else "core_hours"] = training_hours(schedule, bool(workers.gpus))
@@ -53,11 +52,18 @@ def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     """The answer so far, and the exit status."""
     store.require_writable()
     ledger, interrupt = Ledger(store.folder(plan.name)), Interrupt()
-    with (
-        find_workers(plan.methods.values(), plan.gpu_share, plan.gpus) as workers,
-        ledger.writing(plan.definition, plan.own_methods),
-    ):
-        schedule, hardware = Schedule(plan, ledger), workers.describe()
+    schedule, lines_seen = _checked_schedule(plan, ledger), ledger.lines  # A refusal then leaves nothing behind.
+    with find_workers(plan.methods.values(), plan.gpu_share, plan.execution.gpus) as workers, ledger.writing():
+        if ledger.lines != lines_seen:
+            schedule = _checked_schedule(plan, ledger)
+        hardware = workers.describe()
+        try:
+            if mended := trials_of_changed_code(plan, ledger):
+                for record in mended:
+                    ledger.discard(record.trial)
+                schedule = Schedule(plan, ledger)
+        except OSError as error:
+            raise unwritable(ledger.folder, error) from error
         interrupt.listen()
         workers.limit_to(schedule.left or sys.maxsize)  # with no trial left there may still be an audit
         say("\n".join([outline(schedule, hardware), *_notices(schedule)]))
@@ -82,6 +88,11 @@ def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     return answer, 1 if interrupt.reason or answer.verdict.best is None else 0
 
 
+def _checked_schedule(plan: Plan, ledger: Ledger) -> Schedule:
+    require_same_study(plan, ledger)
+    return Schedule(plan, ledger)
+
+
 def _notices(schedule: Schedule) -> Iterator[str]:
     """What the launch does about the state in which it found the study."""
     ledger = schedule.ledger
@@ -91,9 +102,9 @@ def _notices(schedule: Schedule) -> Iterator[str]:
         return
     last = ledger.outcomes[-1]
     if not last.is_complete and (
-        schedule.search_trials < last.launch["search_trials"]
-        or schedule.confirm_seeds < last.launch["confirm_seeds"]
-        or not schedule.withdrawn <= last.launch["withdrawn"]
+        schedule.search.trials < last.launch.search_trials
+        or schedule.confirm.seeds < last.launch.request.confirm_seeds
+        or not schedule.withdrawn <= last.launch.withdrawn
     ):
         yield "The last launch did not finish, and what only it asked for is withdrawn. To go on with that instead:"
         yield f"    {command(options_here(ledger, last.launch))}"
@@ -101,22 +112,22 @@ def _notices(schedule: Schedule) -> Iterator[str]:
 
 def record_launch(schedule: Schedule, hardware: str) -> None:
     plan = schedule.plan
-    schedule.ledger.append(
-        "launch",
-        **schedule.request.to_json(),
-        nuisance={key: distribution_to_json(choice) for key, choice in (plan.nuisance | plan.fitted).items()},
-        requests=[request.to_json() for request in schedule.requests],
-        round_seeds=schedule.round_seeds,
-        withdrawn=sorted(schedule.withdrawn),
+    launch = Launch(
+        request=plan.request,
+        requests=schedule.search.requests,
+        search_trials=schedule.search.trials,
+        round_seeds=schedule.confirm.round_seeds,
+        withdrawn=schedule.withdrawn,
         study=schedule.ledger.folder.name,
-        defaults=plan.defaults,
-        limits=legal_ranges(plan),
-        question=plan.sweep.question,
+        question=plan.question,
+        options=plan.origin.options,
+        stated=plan.origin.stated,
+        defaults=plan.origin.defaults,
         confirm_all=plan.confirm_all,
+        limits=legal_ranges(plan),
+        length_keys=plan.length_keys,
         eigenvalues=plan.eigenvalues,
-        search_trials=schedule.search_trials,
-        options=plan.options,
-        sweep_file=plan.sweep_file,
+        sweep_file=plan.origin.sweep_file,
         data_path=plan.data.path,
         test_fingerprint=plan.data.test.fingerprint(),
         classes=plan.data.class_sizes,
@@ -125,6 +136,8 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
         commit=commit(),
         versions=versions("torch", "ray", "optuna", "mlflow"),
     )
+    schedule.ledger.define(plan.definition)
+    schedule.ledger.append("launch", **launch.to_json())
 
 
 def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
@@ -143,8 +156,9 @@ def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
 
 
 def _train(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
-    schedule.sampler.rebuild(schedule.seeds)
-    if schedule.ready():
+    schedule.search.sampler.rebuild()
+    schedule.advance()
+    if schedule.startable:
         scratch = workers.start("study.execution.training")
         import_module("study.execution.training").train(schedule, workers, interrupt, scratch)
 
@@ -156,7 +170,7 @@ def _discard_lost_finalists(schedule: Schedule) -> bool:
     lost = [
         record
         for record in records
-        if not ledger.holds_own_checkpoint(record) and (record.slot.stage == "search" or schedule.confirm_seeds)
+        if not ledger.holds_own_checkpoint(record) and (record.slot.stage == "search" or schedule.confirm.seeds)
     ]
     for record in lost:
         say(f"The checkpoint of trial {record.trial} is missing or damaged, so it is trained again.")

@@ -20,11 +20,6 @@ KINDS = ("bool", "int", "float", "str", "Widths")
 """The types of parameter that a sweep or `--set` can give values to."""
 
 MAX_WIDTH = 16_384
-SIZES = ("train_size", "val_size", "test_size")
-PATHS = ("init", "pretrain_data", "pseudo_labels")
-"""Keys whose value can be a file's name, and so is taken letter for letter."""
-SCORING = ("eps", "attack_steps", "attack_reach", "protocol", "preprocessing", "drift_steps", *SIZES)
-"""What defines the score. These have one value in a study, or arms would not be comparable."""
 
 Number = TypeVar("Number", int, float)
 Default = TypeVar("Default")
@@ -35,6 +30,8 @@ class Role(Enum):
 
     SCORING = auto()
     """It defines the score, so it has one value in a study. Otherwise arms would not be comparable."""
+    PROTOCOL = auto()
+    """It chooses how the classifier is made. A method without it compares only with its default."""
     SIZE = auto()
     """It is the number of images in a split."""
     FILE = auto()
@@ -84,7 +81,7 @@ def bounded(default: Number, low: float, high: float = math.inf) -> Number:
 
 def radius(default: float) -> float:
     """An L∞ radius on pixels in 0..1. A study on photos gives it the radius for photos, unless the user sets it."""
-    return field(default=default, metadata={"bounds": (0, 1), "radius": True, Role.RADIUS: True})
+    return field(default=default, metadata={"bounds": (0, 1), Role.RADIUS: True})
 
 
 def one_of(*choices: str, default: str = "") -> str:

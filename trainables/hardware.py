@@ -2,7 +2,6 @@
 
 import torch
 
-from trainables.config import Params
 from trainables.torch_internals import cpu_has_bf16
 
 
@@ -21,8 +20,3 @@ def tune_worker() -> None:
     """One thread, since every core has its own worker; no denormals, which Adam's decaying moments are full of."""
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-
-
-def gpu_share(params: Params) -> float:
-    """Four small models share a GPU, which one of them would leave mostly idle."""
-    return 1.0 if params.get("network") == "resnet" else 0.25

@@ -45,7 +45,7 @@ def weigh(confirmed: list[Standing], ranked: list[Standing], about: About) -> li
     pairs = [(ours, theirs) for theirs in confirmed if theirs.baseline for ours in claimants]
     obstacles = [_unsound(ours, ranked, about) or _unsound(theirs, ranked, about) for ours, theirs in pairs]
 
-    key, images = f"test/{about.objective}", int(about.definition["test_size"])
+    key, images = about.objective.key("test"), about.definition.value("test_size")
     differences = {
         number: difference
         for number, (ours, theirs) in enumerate(pairs)
@@ -53,7 +53,7 @@ def weigh(confirmed: list[Standing], ranked: list[Standing], about: About) -> li
     }
     found = holm_intervals(list(differences.values()), untested=len(pairs) - len(differences))
     intervals = dict(zip(differences, found, strict=True))
-    most = math.inf if about.objective == "elbo" else 1.0  # that two accuracies can differ by
+    most = 1.0 if about.objective.is_accuracy else math.inf  # that two accuracies can differ by
 
     claims = []
     for number, (ours, theirs) in enumerate(pairs):
@@ -64,7 +64,7 @@ def weigh(confirmed: list[Standing], ranked: list[Standing], about: About) -> li
         margin = Margin(ours.arm, theirs.arm, difference.mean, max(low, -most), min(high, most), difference.n)
         obstacle = None
         if low > 0 or high < 0:
-            ahead, behind = (ours, theirs) if low > 0 else (theirs, ours)
+            ahead, behind = (ours, theirs) if about.objective.merit(difference.mean) > 0 else (theirs, ours)
             obstacle = _unfair_lead(ahead, behind, ranked, about)
         claims.append(Claim(ours, theirs, obstacle=obstacle) if obstacle else Claim(ours, theirs, margin))
     return claims
@@ -76,7 +76,7 @@ def _unsound(side: Standing, ranked: list[Standing], about: About) -> str | None
     A crash may hide a seed that was about to diverge, or one that would have scored well, so it can be neither
     dropped nor counted as the worst.
     """
-    if side.seeds_in("failed") or not math.isfinite(side.mean(f"test/{about.objective}")):
+    if side.seeds_in("failed") or not math.isfinite(side.mean(about.objective.key("test"))):
         return f"for {side.arm}, {side.mishaps}"
     best = next((standing for standing in ranked if standing.arm == side.arm), side)
     if best.configuration != side.configuration:
@@ -89,22 +89,22 @@ def _unfair_lead(ahead: Standing, behind: Standing, ranked: list[Standing], abou
     if ahead.at_chance:
         return f"for {ahead.arm}, {ahead.mishaps}"
     sizes = about.class_sizes("test")
-    if about.objective != "elbo" and is_at_chance(ahead.mean("test/clean_accuracy"), sum(sizes), max(sizes)):
+    if about.objective.is_accuracy and is_at_chance(ahead.mean("test/clean_accuracy"), sum(sizes), max(sizes)):
         return f"{ahead.arm} is at chance on the test split"
     chosen, *others = [standing for standing in ranked if standing.arm == behind.arm]
     for other in others:
         if other.seeds_in("failed"):
-            scores = other.by_seed(f"val/{about.objective}")
+            scores = other.by_seed(about.objective.key("val"))
             known = [scores[row["seed"]] for row in other.rows if row["state"] != "failed"]
-            if not known or fmean(known) > chosen.score:
+            if not known or about.objective.merit(fmean(known)) > chosen.merit:
                 return f"{behind.arm} was not fully tuned: for {other.configuration}, {other.mishaps}"
     return None
 
 
 def claims_in_words(claims: list[Claim], about: About) -> Iterator[str]:
-    images, by_elbo = int(about.definition["test_size"]), about.objective == "elbo"
-    scale, unit = (1, "nats") if by_elbo else (100, "points")
-    what = unit if by_elbo else f"{unit} of {about.objective.replace('_', ' ')}"
+    objective, images = about.objective, about.definition.value("test_size")
+    scale, unit = objective.units_in_one, objective.unit
+    what = f"{unit} of {objective.label}" if objective.is_accuracy else unit
     level = "95% interval" if len(claims) == 1 else "Holm-corrected 95% interval"
     errors = []
     for claim in claims:
@@ -114,11 +114,14 @@ def claims_in_words(claims: list[Claim], about: About) -> Iterator[str]:
         if margin is None:
             yield f"{subject}: no interval and no claim, because {claim.obstacle}."
             continue
-        if by_elbo:
-            errors.append(1.96 * math.hypot(ours.mean("test/elbo_error"), theirs.mean("test/elbo_error")))
+        if objective.is_accuracy:
+            errors.append(sampling_error([arm.mean(objective.key("test")) for arm in (ours, theirs)], images))
         else:
-            errors.append(sampling_error([arm.mean(f"test/{about.objective}") for arm in (ours, theirs)], images))
-        finding = "better" if margin.low > 0 else "worse" if margin.high < 0 else "no effect found"
+            errors.append(1.96 * math.hypot(*(arm.mean(f"{objective.key('test')}_error") for arm in (ours, theirs))))
+        if margin.low <= 0 <= margin.high:
+            finding = "no effect found"
+        else:
+            finding = "better" if objective.merit(margin.mean) > 0 else "worse"
         mean, low, high = (f"{scale * value:+.1f}" for value in (margin.mean, margin.low, margin.high))
         yield f"{subject}: {finding}, {mean} {what} ({level} {low} to {high})."
     if errors:
@@ -126,10 +129,10 @@ def claims_in_words(claims: list[Claim], about: About) -> Iterator[str]:
 
 
 def _with_scores(side: Standing) -> str:
-    score = side.mean(f"test/{side.objective}")
+    score = side.mean(side.objective.key("test"))
     if side.seeds_in("failed") or not math.isfinite(score):
         return side.arm
-    if side.objective == "elbo":
-        return f"{side.arm} (ELBO {score:.1f})"
+    if not side.objective.is_accuracy:
+        return f"{side.arm} ({side.objective.label} {side.objective.format(score)})"
     scores = f"clean {side.mean('test/clean_accuracy'):.3f}, robust {side.mean('test/robust_accuracy'):.3f}"
     return f"{side.arm} ({scores}; {side.mishaps})" if side.mishaps else f"{side.arm} ({scores})"

@@ -10,6 +10,14 @@ from study.analysis.ranking import Standing, in_axis_order
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
 
+HEADINGS = {
+    "clean_accuracy": ("clean", 3),
+    "robust_accuracy": ("robust", 3),
+    "elbo": ("ELBO", 1),
+    "collapse_percent": ("collapse %", 1),
+}
+"""Each metric's heading in the main table, and its decimals."""
+
 
 class Column(NamedTuple):
     heading: str
@@ -26,7 +34,7 @@ class Sheet(NamedTuple):
 
 def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
     """Columns that no configuration has a value for are left out."""
-    columns = _elbo_columns(split, about) if about.objective == "elbo" else _accuracy_columns(standings, split, about)
+    columns = _accuracy_columns(standings, split, about) if about.objective.attacked else _elbo_columns(split, about)
     columns += [_mean("training seconds", "seconds", 1)]
     columns += [Column("seeds complete", lambda standing: f"{len(standing.complete)} of {len(standing.rows)}")]
     columns += [Column("note", lambda standing: standing.mishaps)]
@@ -37,9 +45,7 @@ def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
 
 def main_sheet(ranked: list[Standing], confirmed: list[Standing], about: About) -> Sheet:
     """For each arm at its best nuisance values: means and standard deviations over seeds, one number to a cell."""
-    names = {"elbo": ("ELBO", 1), "collapse_percent": ("collapse %", 1)}
-    if about.objective != "elbo":
-        names = {"clean_accuracy": ("clean", 3), "robust_accuracy": ("robust", 3)}
+    names = {metric: HEADINGS.get(metric, (metric, about.objective.digits)) for metric in about.objective.stated}
     arms, tested = in_axis_order(ranked, about.axis), {standing.configuration: standing for standing in confirmed}
     stages: dict[str, list[Standing | None]] = {"val": [*arms], "test": [tested.get(arm.configuration) for arm in arms]}
     columns: dict[str, list[str]] = {}
@@ -49,7 +55,7 @@ def main_sheet(ranked: list[Standing], confirmed: list[Standing], about: About) 
                 standing.values(f"{split}/{metric}") if standing and standing.complete else [] for standing in found
             ]
             columns[f"{split} {heading}"] = [f"{fmean(values):.{digits}f}" if values else "" for values in seeds]
-            if metric == about.objective:
+            if metric == about.objective.metric:
                 columns[f"{split} s.d."] = [f"{stdev(v):.{digits}f}" if len(v) > 1 else "" for v in seeds]
         columns[f"{split} seeds"] = [str(len(standing.rows)) if standing else "" for standing in found]
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}

@@ -8,11 +8,12 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from study.analysis.definition import Dimension
 from study.analysis.failures import failures_in_words
 from study.analysis.intervals import sampling_error, ties
 from study.analysis.ranking import Standing, best_per_arm
 from study.analysis.suggestions import more_seeds, new_study, with_confirm_stage
-from study.analysis.table import About, Dimension, Row, Table
+from study.analysis.table import About, Table
 from study.base.text import abridge, command, format_value, in_order, pluralize
 
 NEAR_THE_EDGE = 0.1
@@ -38,7 +39,7 @@ def doubts(winner: Standing, confirmed: list[Standing], ranked: list[Standing], 
 
 def mishaps(table: Table) -> Iterator[Doubt]:
     about, rows = table.about, table.rows
-    penalty = "disqualify their configurations" if about.objective == "elbo" else "score 0"
+    penalty = "score 0" if about.objective.is_accuracy else "disqualify their configurations"
     if pruned := {row["configuration"] for row in rows if row["state"] == "pruned"}:
         sentence = (
             f"Pruning ended {pluralize(len(pruned), 'configuration')} early, and a slow starter may be among them."
@@ -70,8 +71,9 @@ def damage_in_words(lines: list[int]) -> str:
 
 
 def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
+    key = about.objective.key("val")
     others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.eligible]
-    if ahead := [other.arm for other in others if other.baseline and other.score >= winner.score]:
+    if ahead := [other.arm for other in others if other.baseline and other.merit >= winner.merit]:
         yield Doubt(f"On validation no value on the axis scores above {abridge(ahead)}.")
     # A lost seed's zero is no measure of spread, and would make everything tie.
     arms = [winner, *(other for other in others if not other.baseline and other.complete == other.rows)]
@@ -79,7 +81,9 @@ def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[
         return
     if len(winner.rows) < 2:
         yield Doubt("One search seed cannot tell which arms tie with it.", more_seeds(about, len(winner.rows)))
-    elif tied := ties([arm.by_seed(f"val/{about.objective}") for arm in arms], int(about.definition["val_size"])):
+        return
+    merits = [{seed: about.objective.merit(score) for seed, score in arm.by_seed(key).items()} for arm in arms]
+    if tied := ties(merits, about.definition.value("val_size")):
         names = abridge([arms[index].arm for index in tied])
         yield Doubt(
             f"It ties on validation with {names}; more seeds may part them.", more_seeds(about, len(winner.rows))
@@ -140,7 +144,7 @@ def _unevenness(values: list[float]) -> float:
 
 
 def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
-    about, row, metric = table.about, winner.best_trial, f"val/{table.about.objective}"
+    about, row, metric = table.about, winner.best_trial, table.about.objective.key("val")
     phases = table.curve(row, "train/phase")
     last_phase = [epoch for epoch, phase in phases.items() if phase == max(phases.values())]
 
@@ -150,28 +154,23 @@ def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
         return [fmean(curve[epoch] for curve in curves if epoch in curve) for epoch in epochs]
 
     scores = mean_curve(metric)
-    accuracy = scores[-1:] if about.objective != "elbo" else []
-    if accuracy and max(scores) - scores[-1] > sampling_error(accuracy, int(about.definition["val_size"])):
+    images = about.definition.value("val_size")
+    if scores and about.objective.is_accuracy and max(scores) - scores[-1] > sampling_error(scores[-1:], images):
         sentence = f"Its validation score peaked at {max(scores):.3f} and fell to {scores[-1]:.3f}"
         yield Doubt(f"{sentence}; the table's best_checkpoint column has the peak.")
         return
     rising = len(scores) >= 4
-    gains = scores if rising else [-loss for loss in mean_curve("train/loss")]
-    key = _length_key(row)
+    gains = (
+        [about.objective.merit(score) for score in scores] if rising else [-loss for loss in mean_curve("train/loss")]
+    )
+    key = about.length_keys[row["alias"]]
     if len(gains) < 2 or key in about.space:
         return
     if gains[-1] - gains[-1 - max(1, len(gains) // 4)] > STILL_MOVING * (gains[-1] - gains[0]) > 0:
         what = "validation score was still rising" if rising else "training loss was still falling"
-        pinned = f" {key}=" in about.definition.get(f"arm {row['alias']}", "")
+        pinned = key in about.definition.pins_of(row["alias"])
         longer = None if pinned else new_study(about, f"{key}-{2 * row[key]}", {key: str(2 * row[key])})
         yield Doubt(f"Its {what} at the end, so longer training may rank the arms otherwise.", longer)
-
-
-def _length_key(row: Row) -> str:
-    """The parameter that sets the length of a trial's last phase."""
-    if row.get("protocol", "probe") != "probe":
-        return "finetune_epochs"
-    return "post_epochs" if "post_epochs" in row else "epochs"
 
 
 def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:

@@ -15,7 +15,7 @@ def why_no_answer(ranked: list[Standing], about: About) -> tuple[str, list[Doubt
     if not arms:
         return "No answer: no configuration on the axis has completed.", []
     if sound := [standing for standing in arms if standing.eligible]:
-        eps, clean = float(about.definition["eps"]), max(standing.mean("val/clean_accuracy") for standing in sound)
+        eps, clean = about.definition.value("eps"), max(standing.mean("val/clean_accuracy") for standing in sound)
         finding = (
             f"No answer: every arm on the axis has a robust accuracy of 0 at eps {eps:.3g}, "
             f"while clean accuracy reaches {clean:.3f}."

@@ -47,7 +47,7 @@ def render_page(
         verdict=verdict,
         plots=plots,
         training=sheet(in_axis_order(ranked, about.axis), "train", about)
-        if about.objective == "elbo" and leaders
+        if not about.objective.attacked and leaders
         else None,
         confirm=sheet(verdict.confirmed, "test", about),
         search=sheet(ranked, "val", about),

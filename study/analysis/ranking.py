@@ -10,6 +10,7 @@ from typing import Any
 
 from study.analysis.table import Row
 from study.base.text import pluralize, sort_key
+from trainables.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Standing:
     """One configuration's ended trials in one round."""
 
     rows: list[Row]
-    objective: str
+    objective: Objective
 
     @property
     def configuration(self) -> str:
@@ -41,7 +42,7 @@ class Standing:
 
     def varies(self, key: str) -> bool:
         """Whether the study chose its value of this parameter, and not a pin or a default."""
-        return f" {key}=" in f" {self.configuration}"
+        return key in self.rows[0]["varied"]
 
     @cached_property
     def complete(self) -> list[Row]:
@@ -49,7 +50,12 @@ class Standing:
 
     @cached_property
     def score(self) -> float:
-        return self.mean(f"val/{self.objective}")
+        return self.mean(self.objective.key("val"))
+
+    @property
+    def merit(self) -> float:
+        """It is higher for a better score."""
+        return self.objective.merit(self.score)
 
     @property
     def at_chance(self) -> bool:
@@ -63,7 +69,10 @@ class Standing:
 
     @property
     def best_trial(self) -> Row:
-        return max(self.complete, key=lambda row: (not row["at_chance"], row[f"val/{self.objective}"], -row["seed"]))
+        def rank(row: Row) -> tuple[bool, float, int]:
+            return not row["at_chance"], self.objective.merit(row[self.objective.key("val")]), -row["seed"]
+
+        return max(self.complete, key=rank)
 
     def seeds_in(self, state: str) -> int:
         return sum(row["state"] == state for row in self.rows)
@@ -77,8 +86,8 @@ class Standing:
         return " and ".join(f"{n} of {seeds} {what}" for what, n in counts.items() if n)
 
     def by_seed(self, score: str) -> dict[int, float]:
-        """A seed that did not complete has accuracy 0, or an ELBO of -inf: dropping it would flatter the rest."""
-        worst = 0.0 if score.endswith("accuracy") else -math.inf
+        """A seed that did not complete has the worst value, since dropping it would flatter the rest."""
+        worst = 0.0 if score.endswith("accuracy") else self.objective.worst
         return {row["seed"]: row[score] if row["state"] == "complete" else worst for row in self.rows}
 
     def mean(self, score: str) -> float:
@@ -91,20 +100,20 @@ class Standing:
         return [row[metric] for row in self.complete if row.get(metric) is not None]
 
 
-def group(rows: Iterable[Row], objective: str) -> dict[str, Standing]:
+def group(rows: Iterable[Row], objective: Objective) -> dict[str, Standing]:
     grouped = defaultdict(list)
     for row in rows:
         grouped[row["configuration"]].append(row)
     return {name: Standing(members, objective) for name, members in grouped.items()}
 
 
-def standings(rows: Iterable[Row], objective: str) -> list[Standing]:
+def standings(rows: Iterable[Row], objective: Objective) -> list[Standing]:
     """The search's configurations, best first, without the pruned ones. Clean accuracy breaks ties, then the name."""
     searched = (row for row in rows if row["stage"] == "search" and row["counted"])
     ended = group((row for row in searched if row["state"] != "unfinished"), objective)
     return sorted(
         (standing for standing in ended.values() if all(row["state"] != "pruned" for row in standing.rows)),
-        key=lambda s: (not s.eligible, -round(s.score, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
+        key=lambda s: (not s.eligible, -round(s.merit, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
     )
 
 
@@ -127,6 +136,6 @@ def finalists(ranked: list[Standing], every_arm: bool = False) -> list[Standing]
     """
     arms = [standing for standing in best_per_arm(ranked) if standing.eligible]
     leaders = [standing for standing in arms if not standing.baseline][: None if every_arm else 2]
-    if not leaders or (leaders[0].objective != "elbo" and leaders[0].score == 0):
+    if not leaders or leaders[0].score == leaders[0].objective.worst:
         return []
     return leaders + [standing for standing in arms if standing.baseline]

@@ -1,38 +1,14 @@
 """The results table in memory."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from study.base.text import format_value, join_list
+from study.analysis.definition import Definition, Dimension
+from trainables.objective import Objective
 from trainables.threat_model import NORMS, Linf, ThreatModel
 
 Row = dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Dimension:
-    """What a study's launches have asked of one varied parameter."""
-
-    values: list[Any]
-    """Sorted; empty for a range."""
-    low: Any
-    high: Any
-    log: bool = False
-    least: float = -math.inf
-    most: float = math.inf
-    """The method's own limits."""
-
-    @property
-    def numeric(self) -> bool:
-        return self.low is not None and not isinstance(self.low, str | bool)
-
-    def as_setting(self) -> str:
-        """As `--set` takes it."""
-        if self.values:
-            return join_list(map(format_value, self.values))
-        return f"{format_value(self.low)}:{format_value(self.high)}{':log' if self.log else ''}"
 
 
 class Extension(NamedTuple):
@@ -79,10 +55,7 @@ class About:
 
     study: str
     question: str
-    scale: str
-    data: str
-    objective: str
-    axis: list[str]
+    definition: Definition
     space: dict[str, Dimension]
     """The axis, nuisance and fitted parameters."""
     sampled: bool
@@ -93,7 +66,7 @@ class About:
     """How many the search needs in all."""
     confirm_seeds: int
     confirm_all: bool
-    """Whether every arm is confirmed and set against the baselines, as in a `compare_` sweep."""
+    """Whether every arm is confirmed and set against the baselines."""
     eigenvalues: list[float]
     """Of the training data, where they predict collapse."""
     rounds: list[list[str]]
@@ -101,7 +74,8 @@ class About:
     audits: list[Audit]
     classes: dict[str, list[int]]
     """Each class's training, validation and test images."""
-    definition: dict[str, str]
+    length_keys: dict[str, str]
+    """For each arm on the axis, by its alias: the parameter that sets the length of its last phase."""
     commands: list[str]
     options: dict[str, Any]
     """Of the launch that the answer is from."""
@@ -114,6 +88,22 @@ class About:
     """Of the log."""
     sweep_file: str | None
     versions: dict[str, str]
+
+    @property
+    def scale(self) -> str:
+        return self.definition.scale
+
+    @property
+    def data(self) -> str:
+        return self.definition.data
+
+    @property
+    def objective(self) -> Objective:
+        return self.definition.objective
+
+    @property
+    def axis(self) -> list[str]:
+        return self.definition.axis
 
     def class_sizes(self, split: str) -> list[int]:
         return [sizes[("train", "val", "test").index(split)] for sizes in self.classes.values()]

@@ -12,7 +12,8 @@ from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
 from study.analysis.suggestions import more_confirm_seeds, with_audit, with_confirm_stage
 from study.analysis.table import About, Audit, Row, Table
-from study.base.text import command, pluralize
+from study.base.text import command, format_value, pluralize
+from trainables.objective import ELBO
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def best_trials(table: Table) -> list[Row]:
 
 
 def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: About) -> Iterator[Doubt]:
-    if audit is None and about.objective != "elbo":
+    if audit is None and about.objective.attacked:
         sentence = "No stronger attack has audited it, so it is not called robust and not registered."
         yield Doubt(sentence, with_audit(about) if best["stage"] == "confirm" else None)
     if any(claim.needs_more_seeds for claim in claims):
@@ -134,8 +135,7 @@ def _confirmed(table: Table, winner: Standing) -> list[Standing]:
 
 def _scores(standing: Standing, split: str) -> dict[str, float]:
     """Empty where a lost seed leaves no mean, as under the ELBO."""
-    names = ("elbo", "collapse_percent") if standing.objective == "elbo" else ("clean_accuracy", "robust_accuracy")
-    scores = {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in names}
+    scores = {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in standing.objective.stated}
     return scores if all(map(math.isfinite, scores.values())) else {}
 
 
@@ -150,11 +150,15 @@ def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
         yield f"{opening}: no score, because {standing.mishaps}."
         return
     first, second = scores.values()
-    if about.objective == "elbo":
-        pixels = about.definition["preprocessing"]
+    if about.objective == ELBO:
+        pixels = about.definition.value("preprocessing")
         yield f"{opening}: ELBO {first:.1f} nats ({pixels} pixels), {second:.0f}% of latents collapsed."
         return
-    attack = f"PGD, eps {about.definition['eps']}, {about.definition['attack_steps']} steps"
+    if not about.objective.is_accuracy:
+        yield f"{opening}: {about.objective.label} {about.objective.format(scores[about.objective.key(split)])}."
+        return
+    eps, steps = about.definition.value("eps"), about.definition.value("attack_steps")
+    attack = f"PGD, eps {format_value(eps)}, {steps} steps"
     lost = f"; {standing.mishaps}" if standing.mishaps else ""
     if standing.complete != standing.rows:
         lost += ", and a lost seed counts as 0"

@@ -13,8 +13,8 @@ from study.auditing.attacker import Attacker
 from study.auditing.targets import Targets
 from study.base.console import say
 from study.base.interrupt import Interrupt
+from study.base.text import label
 from study.execution.nodes import find_workers
-from study.planning.distributions import label
 from study.storage.store import unwritable
 
 
@@ -60,7 +60,7 @@ class Evaluation:
 
     def as_text(self) -> str:
         ledger, text = self.targets.ledger, []
-        scale = f", {ledger.study['definition']['scale']} scale" if ledger else ""
+        scale = f", {ledger.definition.scale} scale" if ledger else ""
         for line in self.lines:
             if line.attack == CLEAN:
                 trial = "" if line.trial is None else f" (trial {line.trial})"

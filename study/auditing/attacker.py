@@ -13,7 +13,7 @@ from pathlib import Path
 from study.base.console import LINE_SECONDS, say
 from study.base.interrupt import Interrupt
 from study.execution.workers import Workers
-from study.planning.user_code import whole_digest
+from study.planning.user_code import method_digest
 from trainables.attacks.catalogue import Attack
 from trainables.attacks.job import Outcome, run_attack
 from trainables.checkpoint import classifier_from
@@ -39,7 +39,7 @@ class Attacker:
     def __init__(self, jobs: Iterable[Job], methods: Mapping[str, type[Method]], images: Split, folder: Path) -> None:
         """The attacks use the first task's labels. A result is kept in `folder` under a digest of what decides it."""
         self.methods, self.images, self.folder = methods, images, folder
-        code = code_version(), whole_digest(methods.values())
+        code = code_version(), method_digest(methods.values())
         file_digest = cache(lambda path: path and sha256(path.read_bytes()).hexdigest())
         slice_digest = cache(lambda first, end: images[first:end].fingerprint())
         self.slices: dict[Path, tuple[Job, slice]] = {}

@@ -22,7 +22,7 @@ RADII = (0.25, 0.5, 1, 2, 4)
 
 def is_due(plan: Plan, verdict: Verdict) -> bool:
     best = verdict.best
-    if not (best and best["stage"] == "confirm" and plan.confirm_seeds and plan.sweep.objective != "elbo"):
+    if not (best and best["stage"] == "confirm" and plan.request.confirm_seeds and plan.objective.attacked):
         return False
     return (verdict.audit.images if verdict.audit else 0) < min(plan.audit_size, len(plan.data.test))
 

@@ -7,16 +7,16 @@ from search_spaces.catalogue import find_sweep
 from study.analysis.suggestions import with_confirm_stage
 from study.analysis.verdict import best_trials
 from study.base.text import command
-from study.planning.user_code import source_digest, user_modules
-from study.storage.ledger import SOURCE, Ledger, launched_ledger
+from study.planning.stored import stored_digest
+from study.planning.user_code import method_digest
+from study.storage.ledger import Ledger, launched_ledger
 from study.storage.results import results_table
 from study.storage.store import LOG, Store
 from trainables.checkpoint import load_classifier, read_description
-from trainables.config import SIZES
+from trainables.config import Role
 from trainables.data.named import SETS, load_data
 from trainables.data.splits import Data, Split
 from trainables.errors import BadInput
-from trainables.hardware import gpu_share
 from trainables.method import METHODS, Method
 from trainables.threat_model import ThreatModel, scoring_threat
 
@@ -44,18 +44,21 @@ class Targets:
 
 def find_targets(target: str, store: Store, data: str | None, images: int, sweep: str | None) -> Targets:
     ledger, members = _resolve(target, store)
-    launch = ledger.launches[-1] if ledger else {}
-    if sweep or Path(launch.get("sweep_file") or "").is_file():
-        find_sweep(sweep or launch["sweep_file"])  # registers the user's methods
+    launch = ledger.launches[-1] if ledger else None
+    if sweep:
+        find_sweep(sweep)  # This registers the user's methods.
+    elif launch and launch.sweep_file and Path(launch.sweep_file).is_file():
+        find_sweep(launch.sweep_file)
     models = [load_classifier(member.checkpoint) for member in members]
     description = read_description(members[0].checkpoint)
-    source = data or launch.get("data_path") or description["data"]
+    source = data or (launch and launch.data_path) or description["data"]
     if not (data or ledger or source in SETS):
         raise BadInput(f"{target} was trained on your own data, {source}; give its path with --data")
     # The study's own sizes give its own test split. Another set has no such split, so all of its test images count.
-    params = description["params"]
-    loaded = load_data(source, {key: params[key] for key in SIZES} | ({"test_size": images} if data else {}))
-    if ledger and not data and loaded.test.fingerprint() != launch["test_fingerprint"]:
+    method = models[0].method
+    sizes = {key: getattr(method.config, key) for key in method.keys_with(Role.SIZE)}
+    loaded = load_data(source, sizes | ({"test_size": images} if data else {}))
+    if launch and not data and loaded.test.fingerprint() != launch.test_fingerprint:
         raise BadInput(f"{source} has changed since the study ran; name it with --data to use it as it is now")
     if data or not ledger:
         _check_fit(loaded, description, len(models[0].bias))
@@ -63,9 +66,8 @@ def find_targets(target: str, store: Store, data: str | None, images: int, sweep
     if ledger:
         _require_same_code(ledger, methods)
     home = Store(ledger.folder.parent) if ledger else store
-    return Targets(
-        members, methods, loaded, loaded.test.spread(images), scoring_threat(params), gpu_share(params), home, ledger
-    )
+    threat, gpu_share = scoring_threat(method.config), method.gpu_share(method.config)
+    return Targets(members, methods, loaded, loaded.test.spread(images), threat, gpu_share, home, ledger)
 
 
 def _resolve(target: str, store: Store) -> tuple[Ledger | None, list[Target]]:
@@ -100,9 +102,8 @@ def _require_same_code(ledger: Ledger, methods: dict[str, type[Method]]) -> None
     """Weights mean nothing under another `encode` than they were trained with."""
     if all(method.is_built_in() for method in methods.values()):
         return
-    trained = {configuration.method for configuration in ledger.configurations.values()}
-    before = ledger.study["definition"].get(SOURCE)
-    if before != source_digest(user_modules(METHODS[name] for name in trained & METHODS.keys())):
+    defined = [METHODS[name] for name in ledger.definition.fixed if name in METHODS]
+    if stored_digest(ledger, defined) != method_digest(defined):
         raise BadInput(
             f"the code of your method has changed since the study '{ledger.folder.name}' trained it; "
             "restore it, or name a copy of the original with --sweep"

@@ -14,6 +14,10 @@ def format_value(value: object, digits: int = 6) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
+def label(values: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={format_value(value)}" for key, value in values.items())
+
+
 def sort_key(value: Any) -> tuple[bool, Any]:
     """Orders the values of one parameter, among which None comes first."""
     return value is not None, value

@@ -5,10 +5,12 @@ import shlex
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import trainables.methods  # noqa: F401  (registers the built-in methods)
 from search_spaces.catalogue import BUILT_IN, sweep_file
 from study.base.console import Unreachable, say
 from study.base.interrupt import Interrupt
@@ -16,19 +18,25 @@ from study.base.ports import HOST, RAY_JOBS_PORT, free_port
 from study.base.source import staged_code
 from study.base.text import arguments
 from study.cluster.head import Head
+from study.planning.arms import keys_with
 from study.planning.neighbours import staged_sweep
+from study.planning.settings import split_settings
 from study.storage.store import CLUSTER_VARIABLE
-from trainables.config import PATHS
+from trainables.config import Role
+from trainables.data.named import SETS
+from trainables.method import METHODS
 
 ANSWER_FOLLOWS = "-- the answer --"
 """A job has one log, so its standard output is held back and comes after this line."""
+FILE_KEYS = keys_with(METHODS.values(), Role.FILE)
 POLL_SECONDS = 1.0
 
 
-def submit(file: str, options: dict[str, Any]) -> int:
+def submit(file: str, typed: Sequence[str], options: dict[str, Any]) -> int:
     """Run a launch on the head, or attach to the same launch if it is running. Returns its exit status."""
     if options["sweep"] not in BUILT_IN and not options["sweep"].endswith(".py"):  # a file may be the head's own
         sweep_file(options["sweep"])
+    options = options | {"settings": split_settings(typed, files=FILE_KEYS)}
     head = Head(file)
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.pop("RAY_ADDRESS", None)  # it would override the tunnel
@@ -55,8 +63,6 @@ def _with_files_sent(head: Head, options: dict[str, Any]) -> dict[str, Any]:
     def sent(value: str | None) -> str | None:
         if not value or value in BUILT_IN or not (path := Path(value).expanduser()).exists():
             return value
-        from trainables.data.named import SETS  # late, since it brings torch
-
         if value.lower() in SETS:
             return value
         say(f"Sending {value} to the head")
@@ -67,7 +73,7 @@ def _with_files_sent(head: Head, options: dict[str, Any]) -> dict[str, Any]:
         with staged_sweep(path) as folder:
             return f"{head.upload(folder, there)}/{path.name}"
 
-    settings = {key: sent(text) if key in PATHS else text for key, text in options["settings"].items()}
+    settings = {key: sent(text) if key in FILE_KEYS else text for key, text in options["settings"].items()}
     return options | {"sweep": sent(options["sweep"]), "data": sent(options.get("data")), "settings": settings}
 
 

@@ -57,7 +57,7 @@ class Progress:
     def name_failed(self, record: Record, output: Path) -> None:
         """Only the first trial to fail of each cause is named."""
         plan = self.schedule.plan
-        cause = located_message(record.error or "", plan.options["sweep"], plan.sweep_file)
+        cause = located_message(record.error or "", plan.origin.options["sweep"], plan.origin.sweep_file)
         if cause not in self.causes and len(self.causes) < MOST_CAUSES:
             self.causes.add(cause)
             say(f"Trial {_named(record)} failed: {cause}. See {output}")
@@ -93,7 +93,7 @@ class Progress:
         self.bar.update(self.task, completed=done, total=total, description=text)
 
     def _leader(self) -> list[str]:
-        ledger, objective = self.schedule.ledger, self.schedule.plan.sweep.objective
+        ledger, objective = self.schedule.ledger, self.schedule.plan.objective
         leaders = finalists(standings([row(ledger, record) for record in ledger.records], objective))
         return [f"leader {leader.arm} (val {leader.score:.3f})" for leader in leaders[:1]]
 

@@ -59,7 +59,7 @@ class PackSearcher(Searcher):
         self.packs: dict[str, RunningPack] = {}
         self.retries, self.crowding = RetryCounter(), Crowding()
         self.outputs = OutputFiles(self.ledger.folder)
-        self.pruner = Pruner(self.ledger) if schedule.prunes else None
+        self.pruner = Pruner(self.ledger) if schedule.search.prunes else None
         self.any_works = any(
             record.settled and not record.slot.configuration.baseline for record in self.ledger.records
         )
@@ -71,7 +71,8 @@ class PackSearcher(Searcher):
         with self._halting_if_unwritable():
             if self.interrupt.stopping:
                 return Searcher.FINISHED
-            if not (self.schedule.ready() or self.schedule.running):
+            self.schedule.advance()
+            if not (self.schedule.startable or self.schedule.running):
                 self.workers.request_slots(0)
                 return Searcher.FINISHED
             free = self.workers.request_slots(self.schedule.startable + len(self.crowding.held)) - len(self.packs)
@@ -84,7 +85,7 @@ class PackSearcher(Searcher):
         running = [record for pack in self.packs.values() for record in pack.records]
         if not self.crowding.has_room(running, len(self.packs)):
             return None
-        if self.schedule.ready():
+        if self.schedule.startable:
             even_share = math.ceil(self.schedule.startable / free)
             return self.schedule.take_pack(min(self.schedule.pack_limit(bool(self.workers.gpus)), even_share))
         if self.crowding.held:
@@ -93,7 +94,7 @@ class PackSearcher(Searcher):
             self.schedule.release(self.crowding.held.popleft(), again=True)
             return self.schedule.take_pack(1)
         # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
-        return [] if self.schedule.confirm_ahead and self.workers.keeps_warm else None
+        return [] if self.schedule.confirm.is_ahead and self.workers.keeps_warm else None
 
     def _begin(self, trial_id: str, records: list[Record]) -> None:
         self.packs[trial_id] = RunningPack(records)
@@ -103,9 +104,9 @@ class PackSearcher(Searcher):
             self.outputs.begin(record)
 
     def should_pause(self, pack: RunningPack) -> bool:
-        with self._halting_if_unwritable():
-            if not pack.records and (self.schedule.ready() or self.crowding.held or not self.schedule.confirm_ahead):
-                return True
+        """An empty pack gives its worker up as soon as there is work for it, or none can come."""
+        if not pack.records and (self.schedule.startable or self.crowding.held or not self.schedule.confirm.is_ahead):
+            return True
         return self.interrupt.stopping
 
     def should_retire(self, pack: RunningPack) -> bool:
@@ -173,6 +174,8 @@ class PackSearcher(Searcher):
                     self._fail(record, pack.errors.get(record.trial), death or Death("unknown"))
             with self._halting_if_unwritable():
                 self.schedule.release(record, again=record.state == "unfinished")
+                if not self.interrupt.stopping:
+                    self.schedule.advance()
             if self.pruner:
                 self.pruner.note(record)
             if record.state == "failed" and not self.any_works:
@@ -199,7 +202,7 @@ class PackSearcher(Searcher):
     def _stop_if_hopeless(self, failed: Record) -> None:
         self.retries.note_failure(failed)
         self.schedule.put_last(self.retries.failed_arms)
-        if self.retries.hopeless(self.schedule.arms) and self.schedule.startable:
+        if self.retries.hopeless(self.schedule.search.arms) and self.schedule.startable:
             self.interrupt.halt(f"{failed.error}\nEvery arm that was tried fails this way, so the study has stopped.")
 
     def _record(self, update: Update) -> None:
@@ -219,12 +222,12 @@ class PackSearcher(Searcher):
         assignment = Assignment(
             trial=record.trial,
             method=slot.configuration.method,
-            params=slot.configuration.params,
+            params=self.schedule.plan.methods[slot.configuration.method].upgraded(slot.configuration.params),
             seed=slot.seed,
             score_test=slot.stage == "confirm",
-            objective=self.schedule.plan.sweep.objective,
+            objective=self.schedule.plan.objective,
             prunable=self.pruner is not None and (slot.round, slot.seed) == (0, 0),
-            compile_from=self.schedule.plan.compile_from(slot.configuration.params, on_gpu=bool(self.workers.gpus)),
+            compile_from=self.schedule.plan.compile_from(slot.configuration, on_gpu=bool(self.workers.gpus)),
         )
         return assignment, resume.read_bytes() if resume.exists() else None
 
@@ -254,7 +257,10 @@ class ResultCallback(tune.Callback):
         if mismatch := result.get("mismatch"):
             searcher.interrupt.halt(f"error: {mismatch}")
         if recording := result.pop("recording", None):
-            pack.watch, pack.reuses_worker = Watch(recording, searcher.schedule.plan.step_timeout), result["reused"]
+            pack.watch, pack.reuses_worker = (
+                Watch(recording, searcher.schedule.plan.execution.step_timeout),
+                result["reused"],
+            )
         elif pack.watch:
             pack.watch.note_result()
         searcher.keep_output(pack.unfinished, result.pop("output", b""))

@@ -1,4 +1,4 @@
-"""Points of a search space, and how values are spelled."""
+"""Optuna's distributions: their points, and the form in which they are stored."""
 
 import math
 from collections.abc import Mapping
@@ -8,7 +8,8 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from torch.quasirandom import SobolEngine
 
-from study.base.text import format_value
+from study.analysis.definition import Dimension
+from study.base.text import format_value, label
 from trainables.config import Params
 
 Space = dict[str, BaseDistribution]
@@ -16,14 +17,32 @@ Space = dict[str, BaseDistribution]
 SURVEYED = 64
 
 
-def label(values: Mapping[str, object]) -> str:
-    return " ".join(f"{key}={format_value(value)}" for key, value in values.items())
+def as_dimension(choice: BaseDistribution) -> Dimension:
+    """Return the form in which it is stored, and which needs no Optuna to read."""
+    if isinstance(choice, FloatDistribution | IntDistribution):
+        return Dimension(values=[], low=choice.low, high=choice.high, log=choice.log)
+    values = list(listed_values(choice))
+    return Dimension(values=values, low=values[0], high=values[-1])
+
+
+def as_distribution(dimension: Dimension) -> BaseDistribution:
+    if dimension.values:
+        return CategoricalDistribution(dimension.values)
+    if isinstance(dimension.low, int):
+        return IntDistribution(dimension.low, dimension.high, log=dimension.log)
+    return FloatDistribution(dimension.low, dimension.high, log=dimension.log)
+
+
+def as_dimensions(space: Space) -> dict[str, Dimension]:
+    return {key: as_dimension(choice) for key, choice in space.items()}
+
+
+def as_space(dimensions: Mapping[str, Dimension]) -> Space:
+    return {key: as_distribution(dimension) for key, dimension in dimensions.items()}
 
 
 def describe(choice: BaseDistribution) -> str:
-    if isinstance(choice, FloatDistribution | IntDistribution):
-        return f"{format_value(choice.low)}:{format_value(choice.high)}{':log' if choice.log else ''}"
-    return ",".join(map(format_value, listed_values(choice)))
+    return as_dimension(choice).as_setting()
 
 
 def varied(space: Space) -> dict[str, str]:

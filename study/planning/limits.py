@@ -4,8 +4,8 @@ import math
 
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from study.base.text import format_value
-from study.planning.distributions import label, listed_values
+from study.base.text import format_value, label
+from study.planning.distributions import listed_values
 from study.planning.plan import Plan
 from study.planning.user_code import refusing_errors_of
 from trainables.config import Params, kind
@@ -19,9 +19,9 @@ HALVINGS = 40
 
 def legal_ranges(plan: Plan) -> dict[str, tuple[float, float]]:
     """A parameter's declared bounds, narrowed where others or the data forbid more, as `alpha_max` does `alpha_min`."""
-    fields = {key: field for arm in plan.arms for key, field in arm.method.parameters_by_name().items()}
+    fields = {key: field for arm in plan.space.arms for key, field in arm.method.parameters_by_name().items()}
     ranges = {}
-    for key, choice in (plan.axis | plan.nuisance | plan.fitted).items():
+    for key, choice in plan.space.varied.items():
         if key not in fields or kind(fields[key]) not in ("int", "float"):
             continue
         if isinstance(choice, FloatDistribution | IntDistribution):
@@ -36,10 +36,10 @@ def legal_ranges(plan: Plan) -> dict[str, tuple[float, float]]:
 
 def _furthest(plan: Plan, key: str, legal: float, bound: float) -> float:
     """The legal value nearest to `bound`, by bisection from a `legal` one."""
-    space, whole = plan.axis | plan.nuisance | plan.fitted, isinstance(legal, int)
+    space, whole = plan.space.varied, isinstance(legal, int)
     listed = [other for other in space if other != key and listed_values(space[other])]
     others: dict[str, tuple[Params, type[Method]]] = {}
-    for configuration, arm in plan.surveyed:
+    for configuration, arm in plan.space.surveyed:
         if key in configuration.params and key not in arm.pins:
             cell = label({other: configuration.values.get(other) for other in listed})
             others[f"{arm.name} {cell}"] = configuration.params, arm.method

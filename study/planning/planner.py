@@ -8,26 +8,28 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from search_spaces import Arm, Sweep
 from search_spaces.catalogue import BUILT_IN
-from search_spaces.sweep import Setting
 from study.analysis.suggestions import audit_images
+from study.base.text import label
 from study.planning import settings
+from study.planning.arms import FLAGS, checked_arm, choose_names, keys_with, read_space
 from study.planning.commas import other_reading
-from study.planning.distributions import Space, contains, grid_size, has_range, label, listed_values
+from study.planning.distributions import Space, as_dimensions, contains, grid_size, has_range, listed_values
 from study.planning.inputs import load_inputs
-from study.planning.plan import Plan, require_within_limit
+from study.planning.plan import Execution, Origin, Plan
 from study.planning.radii import radii_for, radii_in_words
 from study.planning.random_encoders import refuse_random_encoders
+from study.planning.search_space import SearchSpace
+from study.planning.stored import Kept, built_in_as_stored, kept_values
 from study.planning.user_code import refusing_errors_of
 from study.planning.warm_start import WarmStart, read_warm_start
-from study.storage.results import COLUMNS
-from trainables.config import PATHS, SCORING, SIZES, Params
+from study.storage.ledger import Ledger
+from study.storage.records import Request
+from study.storage.store import Store
+from trainables.config import Params, Role, declarations
+from trainables.data.named import data_name
 from trainables.errors import BadInput, unknown
 from trainables.method import Method
-from trainables.methods.autoencoder import Autoencoder
-from trainables.methods.contrastive import Contrastive
-
-OBJECTIVES = ("robust_accuracy", "clean_accuracy", "elbo")
-FLAGS = ("seeds", "trials", "confirm_seeds", "audit_size", "data", "scale")
+from trainables.objective import OBJECTIVES, Objective
 
 
 def make_plan(
@@ -42,40 +44,44 @@ def make_plan(
     confirm_seeds: int | None = None,
     audit_size: int | None = None,
     name: str | None = None,
-    prune: bool = False,
-    pack: int | None = None,
-    compiling: str = "auto",
-    gpus: float | None = None,
-    step_timeout: float | None = None,
+    store: Store | None = None,
     options: Mapping[str, Any] | None = None,
+    **execution: Any,
 ) -> Plan:
-    """`None` takes the scale's own value. Raises `BadInput`."""
+    """Resolve a launch, or raise `BadInput`. None takes the scale's own value, or that of the study in `store`."""
     if scale not in sweep.scales:
         raise unknown("scale", scale, sweep.scales)
+    asked = _split_settings(typed, sweep)
+    options = {"sweep": sweep_name, **(options or {}), "settings": asked}
+    is_built_in = options["sweep"] in BUILT_IN
+    if name is None:
+        name = _usual_name(sweep_name, sweep, scale, data)
+
+    stored = _stored_study(store, name, options["sweep"], scale)
+    if stored and is_built_in:
+        sweep = built_in_as_stored(sweep, stored, asked)
     preset = sweep.scales[scale]
-    arms, declared = ([_checked_arm(arm) for arm in given] for given in (sweep.members, sweep.baselines))
-    parameters = {key: field for arm in (*declared, *arms) for key, field in arm.method.parameters_by_name().items()}
-    as_typed = settings.split_settings(typed, [*parameters, *FLAGS, "baselines", "method"])
-    asked = dict(as_typed)
-    for flag in FLAGS:
-        if flag in asked:
-            raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
+    checked_in = {**sweep.nuisance, **(sweep.fit.space if sweep.fit else {}), **sweep.axis, **preset.settings}
+    stated = [*asked] if is_built_in else [*(checked_in | asked)]
+
+    arms, declared = [checked_arm(arm) for arm in sweep.members], [checked_arm(arm) for arm in sweep.baselines]
     if strangers := preset.arms.keys() - {arm.name for arm in (*arms, *declared)}:
         raise unknown(f"arm in the scale {scale}:", min(strangers), [arm.name for arm in (*arms, *declared)])
-    chosen = _choose("baseline", asked.pop("baselines", None), [baseline.name for baseline in declared], "none")
+    chosen = choose_names("baseline", asked.get("baselines"), [baseline.name for baseline in declared], "none")
     baselines = [baseline for baseline in declared if baseline.name in chosen]
     methods = [arm.method for arm in (*arms, *baselines)]
-    _check_objective(sweep.objective, methods)
+    objective = _objective(sweep.objective, methods)
+    kept = kept_values(stored, {method.name: method for method in methods}, stated) if stored else Kept()
 
     axis: Space = {}
     if len(arms) > 1:
-        axis["method"] = CategoricalDistribution(_choose("method", asked.pop("method", None), [a.name for a in arms]))
-    to_fit = sweep.fit.space if sweep.fit else {}
-    own = _space(asked, methods)
-    checked_in = {**sweep.nuisance, **to_fit, **sweep.axis, **preset.settings}
-    space = _space(checked_in, [arm.method for arm in (*arms, *declared)]) | own
-    axis |= _take_axis(space, sweep, arms)
-    fitted = {key: space.pop(key) for key in to_fit if not space[key].single()}
+        axis["method"] = CategoricalDistribution(choose_names("method", asked.get("method"), [a.name for a in arms]))
+    own = read_space({key: text for key, text in asked.items() if key not in ("baselines", *axis)}, methods)
+    recipe = read_space(checked_in, [arm.method for arm in (*arms, *declared)])
+    space = {key: choice for key, choice in recipe.items() if key not in kept.keys} | kept.tuned | own
+    axis |= _take_axis(space, sweep, arms, methods)
+    to_fit = [key for key in (sweep.fit.space if sweep.fit else {}) if key in space and not space[key].single()]
+    fitted = {key: space.pop(key) for key in to_fit}
     _check_fit(sweep, axis, fitted)
 
     init = listed_values(space.pop("init"))[0] if "init" in space else "none"
@@ -84,77 +90,116 @@ def make_plan(
     nuisance = {key: space[key] for key in sorted(space) if not space[key].single() and key not in inherited}
     fixed: Params = {key: listed_values(choice)[0] for key, choice in space.items() if choice.single()} | inherited
 
-    scoring = _scoring(methods, fixed)
-    sizes = {key: scoring[key] for key in SIZES}
+    scoring = _scoring(methods, kept.shared | fixed)
+    sizes = {key: scoring[key] for key in keys_with(methods, Role.SIZE)}
     loaded, named = load_inputs(preset.data if data is None else data, sizes, asked, fixed)
     if warm_start and warm_start.shape != loaded.shape:
         raise BadInput(f"init={init} is for images of shape {warm_start.shape}, and {loaded.name} has {loaded.shape}")
-
-    options = {"sweep": sweep_name, **(options or {}), "settings": as_typed}
-    in_the_file = [] if options["sweep"] in BUILT_IN else [*checked_in]
-    radii = radii_for(loaded, methods, stated=[*own, *axis, *nuisance, *fitted, *inherited, *in_the_file])
-    notes = {}
-    if sweep.objective != "elbo":
-        notes["radius"] = radii_in_words(scoring["eps"], radii, asked)
-    if readings := [reading for key, text in asked.items() if (reading := other_reading(parameters[key], text))]:
-        notes["lists"] = ". ".join(readings)
+    radii = radii_for(loaded, methods, stated=[*stated, *axis, *nuisance, *fitted, *inherited, *kept.keys])
+    fixed |= scoring | radii | loaded.sizes | named
 
     def with_own_values(arm: Arm) -> Arm:
         values = {key: v for key, v in preset.arms.get(arm.name, {}).items() if key not in own | axis | inherited}
-        return _checked_arm(replace(arm, pins={**values, **arm.pins}))
+        return checked_arm(replace(arm, pins={**values, **arm.pins}))
 
+    notes = _list_notes(asked, methods)
+    if objective.attacked:
+        notes["radius"] = radii_in_words(scoring["eps"], radii, asked, kept.keys)
     usual_audit_size = audit_images(scale) if preset.audit_size is None else preset.audit_size
-    qualifiers = [part for part, usual in ((scale, "quick"), (loaded.name, preset.data)) if part != usual]
     plan = Plan(
-        name="-".join([sweep_name, *qualifiers]) if name is None else name,
-        sweep=sweep,
+        name=name,
+        question=sweep.question,
+        objective=objective,
         scale=scale,
         data=loaded,
-        arms=list(map(with_own_values, arms)),
-        axis=axis,
-        nuisance=nuisance,
-        fitted=fitted,
-        fit_budget=preset.fit_budget,
-        fixed=fixed | scoring | radii | loaded.sizes | named,
-        baselines=list(map(with_own_values, baselines)),
-        seeds=seeds or preset.seeds,
-        trials=trials or max(preset.trials, grid_size(nuisance)),  # by default every listed value is tried
-        confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
-        confirm_all=sweep_name.startswith("compare_"),
-        audit_size=usual_audit_size if audit_size is None else audit_size,
-        defaults={"confirm_seeds": preset.confirm_seeds, "audit_size": usual_audit_size},
-        prune=prune,
-        pack=pack,
-        compiling=compiling,
-        gpus=gpus,
-        step_timeout=step_timeout,
-        options=options,
-        notes=notes,
         init=warm_start.content if warm_start else None,
+        space=SearchSpace(
+            arms=[with_own_values(arm) for arm in arms],
+            baselines=[with_own_values(arm) for arm in baselines],
+            axis=axis,
+            nuisance=nuisance,
+            fitted=fitted,
+            fitted_where=sweep.fit.where if sweep.fit else {},
+            fit_budget=preset.fit_budget,
+            fixed={method.name: kept.fixed.get(method.name, {}) | fixed for method in methods},
+        ),
+        request=Request(
+            axis=as_dimensions(axis),
+            seeds=seeds or preset.seeds,
+            trials=trials or max(preset.trials, grid_size(nuisance)),  # By default every listed value is tried.
+            confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
+        ),
+        confirm_all=sweep_name.startswith("compare_") if sweep.confirm_all is None else sweep.confirm_all,
+        audit_size=usual_audit_size if audit_size is None else audit_size,
+        execution=Execution(**execution),
+        origin=Origin(
+            options=options,
+            stated=stated,
+            defaults={"confirm_seeds": preset.confirm_seeds, "audit_size": usual_audit_size},
+            notes=notes,
+        ),
     )
-    require_within_limit(plan.most_search_trials)
     _check_configurations(plan, warm_start)
     refuse_random_encoders(plan)
     return plan
 
 
-def _scoring(methods: list[type[Method]], fixed: Params) -> dict[str, Any]:
+def _split_settings(typed: Sequence[str], sweep: Sweep) -> dict[str, str]:
+    methods = [checked_arm(arm).method for arm in (*sweep.members, *sweep.baselines)]
+    keys = [key for method in methods for key in method.parameters_by_name()]
+    asked = settings.split_settings(typed, [*keys, *FLAGS, "baselines", "method"], keys_with(methods, Role.FILE))
+    for flag in FLAGS:
+        if flag in asked:
+            raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
+    return asked
+
+
+def _usual_name(sweep_name: str, sweep: Sweep, scale: str, data: str | None) -> str:
+    """The sweep's name, then the scale and the data where they are not the usual ones."""
+    parts = [sweep_name] if scale == "quick" else [sweep_name, scale]
+    usual_data = sweep.scales[scale].data
+    if (name := data_name(usual_data if data is None else data)) != usual_data:
+        parts.append(name)
+    return "-".join(parts)
+
+
+def _stored_study(store: Store | None, name: str, sweep: str, scale: str) -> Ledger | None:
+    """Return the study that this launch goes on with. Another question under that name is refused later."""
+    ledger = Ledger(store.folder(name)) if store else None
+    if ledger is None or not ledger.launches or ledger.definition.scale != scale:
+        return None
+    first = ledger.launches[0].options["sweep"]
+    return ledger if first == sweep or not {first, sweep} & BUILT_IN.keys() else None
+
+
+def _list_notes(asked: Mapping[str, str], methods: list[type[Method]]) -> dict[str, str]:
+    parameters = {key: parameter for method in methods for key, parameter in method.parameters_by_name().items()}
+    readings = [other_reading(parameters[key], text) for key, text in asked.items() if key in parameters]
+    return {"lists": ". ".join(filter(None, readings))} if any(readings) else {}
+
+
+def _scoring(methods: list[type[Method]], fixed: Params) -> Params:
     """Every arm is scored alike, whatever defaults its own config has."""
-    defaults = {key: field.default for m in reversed(methods) for key, field in m.parameters_by_name().items()}
-    scoring = {key: fixed.get(key, defaults[key]) for key in SCORING if key in defaults}
-    unable = [method.name for method in methods if not issubclass(method, Contrastive)]
-    if unable and (protocol := scoring.get("protocol", "probe")) != "probe":
-        raise BadInput(f"protocol={protocol} is for contrastive methods, so {unable[0]} would not compare")
+    scoring: Params = {}
+    for method in methods:
+        for key in method.keys_with(Role.SCORING):
+            scoring.setdefault(key, fixed.get(key, method.parameters_by_name()[key].default))
+    for method in methods:
+        for key in method.keys_with(Role.PROTOCOL):
+            lacking = [other.name for other in methods if key not in other.parameters_by_name()]
+            if lacking and scoring[key] != declarations(method.Config, key)[-1].default:
+                setting = f"{key}={scoring[key]}"
+                raise BadInput(f"{setting} is for methods like {method.name}, so {lacking[0]} would not compare")
     return scoring
 
 
-def _take_axis(space: Space, sweep: Sweep, arms: list[Arm]) -> Space:
-    for key in (*SCORING, *PATHS):
-        if key in sweep.axis or (key in space and not space[key].single()):
-            why = "defines the score" if key in SCORING else "names a file"
-            raise BadInput(f"{key} {why}, so it takes one value; give each value its own --name")
+def _take_axis(space: Space, sweep: Sweep, arms: list[Arm], methods: list[type[Method]]) -> Space:
+    for role, why in ((Role.SCORING, "defines the score"), (Role.FILE, "names a file")):
+        for key in keys_with(methods, role):
+            if key in sweep.axis or (key in space and not space[key].single()):
+                raise BadInput(f"{key} {why}, so it takes one value; give each value its own --name")
     for arm in arms:
-        _space({key: space[key] for key in sweep.axis}, [arm.method])  # every method on the axis must have its keys
+        read_space({key: space[key] for key in sweep.axis}, [arm.method])  # Each must have the axis's keys.
         if pinned := arm.pins.keys() & sweep.axis.keys():
             raise BadInput(f"{arm.name} is on the axis, so it may not pin {pinned.pop()}")
     if len(arms) < 2 and not sweep.axis:
@@ -175,60 +220,25 @@ def _check_fit(sweep: Sweep, axis: Space, fitted: Space) -> None:
         )
 
 
-def _choose(kind: str, typed: str | None, names: list[str], *also_valid: str) -> list[str]:
-    """The names that the user kept, in the sweep's order."""
-    if len(set(names)) < len(names):
-        raise BadInput(f"two {kind}s share a name ({', '.join(names)}); give each its own")
-    if typed is None:
-        return names
-    kept = [item.lower().replace("-", "_") for item in settings.split_list(typed)]
-    by_spelling = {name.lower().replace("-", "_"): name for name in names}
-    for item in kept or [typed]:
-        if item not in [*by_spelling, *also_valid]:
-            raise unknown(kind, item, [*names, *also_valid])
-    return [name for spelling, name in by_spelling.items() if spelling in kept]
-
-
-def _space(given: Mapping[str, Setting], methods: Sequence[type[Method]]) -> Space:
-    """Check each setting against every method that has its key."""
-    configs = [method.parameters_by_name() for method in reversed(methods)]
-    keys = sorted({key for config in configs for key in config})
-    if reserved := set(keys) & {*COLUMNS, *FLAGS, "baselines"}:
-        raise BadInput(f"a method may not have a parameter named {reserved.pop()}: that name is taken")
-    if strangers := [key for key in given if key not in keys]:
-        raise unknown("key", strangers[0], keys)
-    return {key: settings.distribution(c[key], setting) for key, setting in given.items() for c in configs if key in c}
-
-
-def _checked_arm(given: type[Method] | Arm) -> Arm:
-    arm = given if isinstance(given, Arm) else Arm(given)
-    if shared := set(arm.pins) & {*SCORING, *PATHS}:
-        raise BadInput(f"the arm {arm.name} may not pin {shared.pop()}, which is one for the whole study")
-    pins = _space(arm.pins, [arm.method])
-    if several := [key for key, choice in pins.items() if not choice.single()]:
-        raise BadInput(
-            f"the arm {arm.name} has several values for {several[0]}, and an arm pins one; "
-            f"make an arm for each value, or give {several[0]} to the sweep's nuisance"
-        )
-    return replace(arm, pins={key: listed_values(choice)[0] for key, choice in pins.items()})
-
-
-def _check_objective(objective: str, methods: list[type[Method]]) -> None:
-    if objective not in OBJECTIVES:
-        raise unknown("objective", objective, OBJECTIVES)
+def _objective(name: str, methods: list[type[Method]]) -> Objective:
+    if name not in OBJECTIVES:
+        raise unknown("objective", name, OBJECTIVES)
     for method in methods:
-        if objective == "elbo" and not issubclass(method, Autoencoder):
-            raise BadInput(f"{method.name} has no ELBO to rank by; the nearest valid objective is clean_accuracy")
+        if name not in method.objectives:
+            raise BadInput(
+                f"{method.name} has no {OBJECTIVES[name].label} to rank by; choose from {', '.join(method.objectives)}"
+            )
+    return OBJECTIVES[name]
 
 
 def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
     """On a spread of the plan's configurations, and on the largest."""
-    space = plan.axis | plan.nuisance | plan.fitted
+    space = plan.space.varied
     largest: Params = {
         key: choice.high if isinstance(choice, FloatDistribution | IntDistribution) else listed_values(choice)[-1]
         for key, choice in space.items()
     }
-    for configuration, arm in [*plan.surveyed, *plan.arms_at(largest)]:
+    for configuration, arm in [*plan.space.surveyed, *plan.space.arms_at(largest)]:
         with refusing_errors_of(arm.method):
             arm.method.check(arm.method.Config(**configuration.params), plan.data)
         if warm_start:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from study.base.text import format_value
-from trainables.config import Params
+from trainables.config import Params, Role
 from trainables.data.splits import Data
 from trainables.method import Method
 
@@ -22,9 +22,11 @@ def are_photos(data: Data) -> bool:
 
 def radius_keys(methods: Iterable[type[Method]]) -> list[str]:
     """The parameters that every method which has them declares as a `radius`."""
-    parameters = [parameter for method in methods for parameter in method.parameters_by_name().values()]
-    others = {parameter.name for parameter in parameters if "radius" not in parameter.metadata}
-    return sorted({parameter.name for parameter in parameters} - others)
+    radii, others = set(), set()
+    for method in methods:
+        radii.update(method.keys_with(Role.RADIUS))
+        others.update(method.parameters_by_name().keys() - method.keys_with(Role.RADIUS))
+    return sorted(radii - others)
 
 
 def radii_for(data: Data, methods: Iterable[type[Method]], stated: Collection[str]) -> Params:
@@ -34,9 +36,15 @@ def radii_for(data: Data, methods: Iterable[type[Method]], stated: Collection[st
     return {key: PHOTO_RADIUS for key in radius_keys(methods) if key not in stated}
 
 
-def radii_in_words(eps: float, from_data: Params, asked: Collection[str]) -> str:
+def radii_in_words(eps: float, from_data: Params, asked: Collection[str], kept: Collection[str]) -> str:
     taken = " ".join(f"{key}=8/255" for key in from_data) + ", since these images are photos"
     if "eps" in from_data:
         return taken
-    own = f"eps={format_value(eps)}, {'as you set it' if 'eps' in asked else 'from the sweep'}"
+    if "eps" in asked:
+        source = "as you set it"
+    elif "eps" in kept:
+        source = "as the study has it"
+    else:
+        source = "from the sweep"
+    own = f"eps={format_value(eps)}, {source}"
     return f"{own}; {taken}" if from_data else own

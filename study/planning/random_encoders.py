@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 import torch
 
 from study.planning.plan import Plan
+from trainables.data_description import DataDescription
 from trainables.errors import BadInput
 from trainables.evaluation.scores import require_repeatable
 
@@ -38,10 +39,12 @@ def _try_each(plan: Plan, refusals: Connection) -> None:
     for stream in (1, 2):
         os.dup2(silence, stream)
     torch.set_num_threads(1)  # The parent's threads do not exist here.
-    for configuration in {configuration.name: configuration for configuration, _ in plan.surveyed}.values():
+    for configuration in {configuration.name: configuration for configuration, _ in plan.space.surveyed}.values():
         if configuration.method in plan.own_methods:
             with suppress(Exception, SystemExit):
-                method = plan.methods[configuration.method].create(configuration.params, plan.data.shape, 0)
+                method = plan.methods[configuration.method].create_for(
+                    configuration.params, DataDescription.of(plan.data), 0
+                )
                 try:
                     require_repeatable(method, plan.data.train)
                 except BadInput as error:

@@ -12,15 +12,18 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from search_spaces.sweep import Setting
 from study.base.text import format_value, in_order, join_list
 from study.planning.commas import refuse_ambiguous
-from trainables.config import KINDS, PATHS, Value, check, is_optional, kind
+from trainables.config import KINDS, Value, check, is_optional, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 GREEK = {"ρ": "rho", "σ2": "sigma2", "γ": "gamma", "τ": "tau", "β": "beta"}
 
 
-def split_settings(typed: Iterable[str], names: Collection[str] = ()) -> dict[str, str]:
-    """Keys, spelled as in `names` where they are there, and their unparsed values. A repeated key lists its values."""
+def split_settings(typed: Iterable[str], names: Collection[str] = (), files: Collection[str] = ()) -> dict[str, str]:
+    """Return each key, spelled as in `names` if it is there, with its unparsed value. A repeated key lists its values.
+
+    The value of a key among `files` is taken letter for letter.
+    """
     settings: dict[str, list[str]] = {}
     for text in typed:
         # Pasted text brings wide digits, no-break spaces and typographic signs.
@@ -28,13 +31,13 @@ def split_settings(typed: Iterable[str], names: Collection[str] = ()) -> dict[st
         key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
-        key = _as_declared(key.replace("-", "_"), [*names, *PATHS])
-        if key in PATHS:
+        key = _as_declared(key.replace("-", "_"), [*names, *files])
+        if key in files:
             value = text.partition("=")[2].strip()
         values = settings.setdefault(key, [])
         if value not in values:
             values.append(value)
-        if key in PATHS and len(values) > 1:
+        if key in files and len(values) > 1:
             raise BadInput(f"{key} names one file, and was given {values[0]} and {value}; give each its own --name")
     return {key: join_list(values) for key, values in settings.items()}
 
@@ -60,7 +63,7 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
         return _range(parameter, str(setting.low), str(setting.high), setting.log)
     if isinstance(setting, CategoricalDistribution):
         return _listed(parameter, setting.choices)
-    if not isinstance(setting, str) or parameter.name in PATHS:
+    if not isinstance(setting, str):
         return _listed(parameter, setting if isinstance(setting, list | tuple | range) else [setting])
     if ":" not in setting or kind(parameter) == "str":
         refuse_ambiguous(parameter, setting)

@@ -7,12 +7,11 @@ from contextlib import contextmanager
 from hashlib import sha256
 from types import ModuleType
 
-from study.planning.format_1_digest import format_1_digest
 from study.planning.neighbours import UserModule, find_modules, imported_neighbours, imported_sweep
 from study.planning.side_effects import SideEffects
 from study.planning.statements import Program, Statement, dotted_name
 from trainables.errors import BadInput
-from trainables.method import METHODS, Method
+from trainables.method import Method
 from trainables.syntax import canonical
 
 REFLECTION = {
@@ -45,18 +44,6 @@ def user_modules(methods: Iterable[type[Method]]) -> list[ModuleType]:
     """The user's modules that this process has imported. There are none where all `methods` are built in."""
     modules = _modules_of(_user_classes(methods))
     return [sys.modules[module.name] for module in modules if UserModule.imported(module.name)]
-
-
-def source_digest(modules: list[ModuleType]) -> str:
-    """The digest of format 1 for the methods that `modules` define."""
-    names = {module.__name__ for module in modules}
-    return format_1_digest(method for method in METHODS.values() if method.__module__ in names) or ""
-
-
-def whole_digest(methods: Iterable[type[Method]]) -> str:
-    """A digest of every statement in the user's modules."""
-    code = canonical([module.parse() for module in _modules_of(_user_classes(methods))])
-    return sha256(code.encode()).hexdigest()[:12]
 
 
 @contextmanager

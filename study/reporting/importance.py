@@ -32,7 +32,7 @@ def importances(table: Table) -> dict[str, float]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")
     study.add_trials(
-        optuna.trial.create_trial(value=s.score, params={key: s.at(key) for key in space}, distributions=space)
+        optuna.trial.create_trial(value=s.merit, params={key: s.at(key) for key in space}, distributions=space)
         for s in scored
     )
     with warnings.catch_warnings(action="ignore"):

@@ -4,16 +4,19 @@ import os
 import resource
 import sys
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 import torch
 from rich.filesize import decimal
 
-from study.planning.distributions import label, points
+from study.base.text import label
+from study.planning.distributions import points
 from study.planning.plan import Plan
 from study.scheduling.schedule import Schedule
 from study.storage.records import Configuration
+from trainables.data_description import DataDescription
 from trainables.errors import BadInput
 from trainables.hardware import best_device, tune_worker
 from trainables.training.pace import trial_seconds
@@ -25,7 +28,6 @@ BOOKKEEPING = 20_000
 MOST_BUILT = 12
 TRAINING_COPIES = 4
 """Of the weights: themselves, their gradients and two moments."""
-SIZE_KEYS = ("latent", "encoder", "decoder", "head")
 
 
 def disk_bytes(schedule: Schedule) -> int | None:
@@ -38,8 +40,8 @@ def disk_bytes(schedule: Schedule) -> int | None:
             (weights + PICTURE_IMAGES * plan.data.train.images[0].numel())
             * (1 + bool(configuration.params["eval_every"]))
         )
-    trials = schedule.search_trials + schedule.confirm_trials
-    return round(2 * (trials + bool(schedule.confirm_seeds)) * fmean(sizes) + trials * BOOKKEEPING)
+    trials = schedule.search.trials + schedule.confirm.trials
+    return round(2 * (trials + bool(schedule.confirm.seeds)) * fmean(sizes) + trials * BOOKKEEPING)
 
 
 def require_memory(schedule: Schedule) -> None:
@@ -47,7 +49,9 @@ def require_memory(schedule: Schedule) -> None:
     for configuration in _spread(schedule):
         needed = TRAINING_COPIES * (_weight_bytes(schedule.plan, configuration) or 0)
         if needed > _memory_limit():
-            sizes = label({key: configuration.params[key] for key in SIZE_KEYS if key in configuration.params})
+            sizes = label(
+                {key: configuration.params[key] for key in schedule.plan.methods[configuration.method].size_keys}
+            )
             raise BadInput(
                 f"{configuration.name} needs {decimal(needed)} of memory to train, and there is "
                 f"{decimal(_memory_limit())}; lower one of {sizes}"
@@ -67,7 +71,9 @@ def _weight_bytes(plan: Plan, configuration: Configuration) -> int | None:
     """Counted on tensors that take no memory. None where a user's method cannot be built that way."""
     try:
         with torch.device("meta"), redirect_stdout(sys.stderr):
-            method = plan.methods[configuration.method].create(configuration.params, plan.data.shape, 0)
+            method = plan.methods[configuration.method].create_for(
+                configuration.params, DataDescription.of(plan.data), 0
+            )
     except (Exception, SystemExit):
         return None
     return sum(tensor.nbytes for tensor in method.state_dict().values())
@@ -97,6 +103,8 @@ def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
 
 
 def _spread(schedule: Schedule) -> list[Configuration]:
-    configurations = [*schedule.configurations.values()]
-    configurations += [schedule.plan.configuration(points(space, 1)[0], sampled=True) for space, _ in schedule.ranges]
-    return configurations[:: len(configurations) // MOST_BUILT + 1]
+    search = schedule.search
+    configurations = [*search.configurations.values()]
+    configurations += [search.space.configuration(points(space, 1)[0], sampled=True) for space, _ in search.ranges]
+    chosen = configurations[:: len(configurations) // MOST_BUILT + 1]
+    return [replace(found, params=schedule.plan.methods[found.method].upgraded(found.params)) for found in chosen]

@@ -5,7 +5,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from study.analysis.theory import predicted_collapse
-from study.planning.distributions import grid_size, has_range, label, points, varied
+from study.base.text import label
+from study.planning.distributions import grid_size, has_range, points, varied
 from study.planning.plan import Plan
 from study.scheduling.schedule import Schedule
 from trainables.data.cutting import CUT
@@ -17,30 +18,29 @@ SHOWN_CLASSES = 10
 
 
 def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str:
-    plan = schedule.plan
+    plan, search, confirm = schedule.plan, schedule.search, schedule.confirm
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
-    configurations = schedule.search_trials // schedule.seeds
-    trials = f"{schedule.search_trials} search (configurations: {configurations}, seeds: {schedule.seeds})"
-    trials += f" + {schedule.confirm_trials} confirm" if schedule.confirm_seeds else ", no confirm stage"
-    if schedule.confirm_seeds and plan.audit_size and plan.sweep.objective != "elbo":
+    trials = f"{search.trials} search (configurations: {search.trials // search.seeds}, seeds: {search.seeds})"
+    trials += f" + {confirm.trials} confirm" if confirm.seeds else ", no confirm stage"
+    if confirm.seeds and plan.audit_size and plan.objective.attacked:
         trials += f", then an audit on {min(plan.audit_size, len(plan.data.test)):,} images"
     if schedule.ledger.records:
         trials += f"; up to {schedule.left} left to run" if schedule.left else "; none left to run"
-    unsaid = [*plan.data.sizes, *(["eps", "attack_steps"] if plan.sweep.objective == "elbo" else [])]
+    unsaid = [*plan.data.sizes] if plan.objective.attacked else [*plan.data.sizes, "eps", "attack_steps"]
     lines = {
         "study": f"{plan.name}, {plan.scale} scale",
         "data": f"{plan.data.name}, {sizes}",
         "trials": trials,
         "hardware": hardware,
         **_data_lines(plan.data),
-        "axis": label(varied(plan.axis)),
-        "nuisance": label(varied(plan.nuisance)) or "none",
-        "baselines": plan.definition["baselines"],
-        "fixed": label({key: value for key, value in plan.constants.items() if key not in unsaid}),
+        "axis": label(varied(plan.space.axis)),
+        "nuisance": label(varied(plan.space.nuisance)) or "none",
+        "baselines": plan.definition.in_words()["baselines"],
+        "fixed": label({key: value for key, value in plan.definition.fixed_in_words().items() if key not in unsaid}),
     }
     if idle := plan.idle:
         lines["no effect"] = "; ".join(f"{key} while {reason}" for key, reason in idle.items())
-    lines |= plan.notes
+    lines |= plan.origin.notes
     if disk := estimates.get("disk_bytes"):
         lines["disk"] = f"about {decimal(round(disk))} when finished"
     for unit, key in (("core", "core_hours"), ("GPU", "gpu_hours")):
@@ -49,25 +49,26 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
             lines["time"] = (
                 f"about {float(f'{amount:.2g}'):,.12g} {unit}-{span} of uncompiled steps, from timing a few here"
             )
-    if plan.sweep.fit and plan.fitted:
-        budget = f"{plan.trials * plan.fit_budget} configurations to another arm's {plan.trials}"
-        lines["fitted"] = f"{label(varied(plan.fitted))} where {label(plan.sweep.fit.where)}, with {budget}"
+    if plan.space.fitted:
+        space, usual = plan.space, plan.request.trials
+        budget = f"{usual * space.fit_budget} configurations to another arm's {usual}"
+        lines["fitted"] = f"{label(varied(space.fitted))} where {label(space.fitted_where)}, with {budget}"
     if plan.eigenvalues:
         shares = ", ".join(f"{percent:.0f}% at {point}" for point, percent in _predictions(plan).items())
         lines["collapse"] = f"linear theory predicts {shares}"
-    return "\n".join([plan.sweep.question, *(f"  {name:<10} {text}" for name, text in lines.items())])
+    return "\n".join([plan.question, *(f"  {name:<10} {text}" for name, text in lines.items())])
 
 
 def sizes(schedule: Schedule) -> dict[str, Any]:
     """What `--dry-run --json` prints."""
     return {
         "study": schedule.plan.name,
-        "definition": schedule.plan.definition,
+        "definition": schedule.plan.definition.in_words(),
         "data": _data_figures(schedule.plan.data),
-        "configurations": list(schedule.configurations),
-        "configurations_to_sample": len(schedule.proposals),
-        "search_trials": schedule.search_trials,
-        "confirm_trials": schedule.confirm_trials,
+        "configurations": list(schedule.search.configurations),
+        "configurations_to_sample": len(schedule.search.to_sample),
+        "search_trials": schedule.search.trials,
+        "confirm_trials": schedule.confirm.trials,
         "trials_left": schedule.left,
         "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
     }
@@ -111,11 +112,11 @@ def _data_figures(data: Data) -> dict[str, Any]:
 
 def _predictions(plan: Plan) -> dict[str, float]:
     """For each σ² on the axis, or a spread of those in its range."""
-    space = plan.axis | plan.nuisance
+    space = plan.space.axis | plan.space.nuisance
     deciding = {key: choice for key, choice in space.items() if key in ("sigma2", "latent", "learn_sigma2")}
     others = points(space, 1)[0]
     found = points(deciding, SHOWN_POINTS if has_range(deciding) else grid_size(deciding))
     return {
-        label(point): predicted_collapse(plan.eigenvalues, plan.configuration(others | point).params)
+        label(point): predicted_collapse(plan.eigenvalues, plan.space.configuration(others | point).params)
         for point in sorted(found, key=lambda point: point["sigma2"])
     }

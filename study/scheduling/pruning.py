@@ -17,7 +17,8 @@ class Pruner:
 
     def __init__(self, ledger: Ledger) -> None:
         self.rule = optuna.pruners.MedianPruner(n_startup_trials=FEWEST_FINISHED)
-        self.finished: dict[str | None, optuna.Study] = defaultdict(lambda: optuna.create_study(direction="maximize"))
+        direction = ledger.definition.objective.direction
+        self.finished: dict[str | None, optuna.Study] = defaultdict(lambda: optuna.create_study(direction=direction))
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         for record in ledger.records:
             self.note(record)

@@ -4,14 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from study.analysis.definition import Definition
 from study.analysis.table import Audit
-from study.storage.records import Configuration, Record, Slot
+from study.storage.records import Configuration, Launch, Record, Slot
+from study.storage.upgrade import upgrade_configuration, upgrade_definition, upgrade_launch
 from trainables.errors import BadInput
 from trainables.training.messages import Point
 
-FORMAT = 1
-REQUEST_KEYS = ("axis", "seeds", "trials", "confirm_seeds")
-UNKNOWN = Configuration("unknown", "unknown", "unknown", "unknown", {}, baseline=False, sampled=False)
+FORMAT = 2
+UNKNOWN = Configuration(
+    "unknown", "unknown", "unknown", "unknown", {}, baseline=False, sampled=False, from_range=False, varied=[]
+)
 """Stands in for the configuration of a trial whose first line in the log is damaged."""
 
 
@@ -19,7 +22,7 @@ UNKNOWN = Configuration("unknown", "unknown", "unknown", "unknown", {}, baseline
 class Outcome:
     """How far a study had come when one launch ended, or has come while it runs."""
 
-    launch: dict[str, Any]
+    launch: Launch
     trials: int
     """How many had started, in this launch or before."""
     rounds: int
@@ -29,23 +32,30 @@ class Outcome:
 
     @property
     def search_has_ended(self) -> bool:
-        return self.ended_search_trials >= self.launch["search_trials"]
+        return self.ended_search_trials >= self.launch.search_trials
 
     @property
     def is_complete(self) -> bool:
         """Whether every trial that the launch asked for has ended."""
-        confirming = self.launch["confirm_seeds"] and self.rounds and not self.round_has_ended
+        confirming = self.launch.request.confirm_seeds and self.rounds and not self.round_has_ended
         return self.search_has_ended and not confirming
 
     def counts(self, record: Record) -> bool:
         """Whether the trial was part of the study then."""
-        return record.trial < self.trials and _is_wanted(record, self.launch["withdrawn"])
+        return record.trial < self.trials and _is_wanted(record, self.launch.withdrawn)
 
 
 class History:
+    definition: Definition
+
     def __init__(self) -> None:
-        self.study: dict[str, Any] = {}
-        self.launches: list[dict[str, Any]] = []
+        self.id = ""
+        """It is empty until the study has been created."""
+        self.created_ms = 0
+        self.format = FORMAT
+        """That of the latest events. A launch raises it to today's before it appends any."""
+        self.first_format = FORMAT
+        self.launches: list[Launch] = []
         self.rounds: list[list[str]] = []
         """The configurations that each round confirms, the winner first."""
         self.records: list[Record] = []
@@ -64,12 +74,12 @@ class History:
 
     def counts(self, record: Record) -> bool:
         """Whether the last launch asks for this trial."""
-        return _is_wanted(record, self.launches[-1]["withdrawn"] if self.launches else ())
+        return _is_wanted(record, self.launches[-1].withdrawn if self.launches else ())
 
     def _outcome(self) -> Outcome:
         launch, last_round = self.launches[-1], len(self.rounds)
         ended = [record.slot.round for record in self.records if record.state != "unfinished" and self.counts(record)]
-        wanted = len(self.rounds[-1]) * launch["round_seeds"] if self.rounds else 0
+        wanted = len(self.rounds[-1]) * launch.round_seeds if self.rounds else 0
         return Outcome(launch, len(self.records), last_round, ended.count(0), 0 < wanted <= ended.count(last_round))
 
     def apply(self, event: dict[str, Any]) -> None:
@@ -77,9 +87,7 @@ class History:
             case "study":
                 if event["format"] > FORMAT:
                     raise BadInput("it was written by a newer release; upgrade to open it")
-                self.study = event
-            case "definition":
-                self.study["definition"] = event["definition"]
+                self._apply_study(event)
             case "launch":
                 self._apply_launch(event)
             case "round":
@@ -106,21 +114,29 @@ class History:
             self.records.append(Record(len(self.records), Slot(UNKNOWN, 0, len(self.records)), time_ms))
         return self.records[trial]
 
+    def _apply_study(self, event: dict[str, Any]) -> None:
+        """The first such event creates the study. A later one raises its format, or follows a mended method."""
+        read = upgrade_definition if event["format"] == 1 else Definition.from_json
+        self.definition, self.format = read(event["definition"]), event["format"]
+        if not self.id:
+            self.id, self.created_ms, self.first_format = event["id"], event["time_ms"], event["format"]
+
     def _apply_launch(self, event: dict[str, Any]) -> None:
-        if "requests" not in event:  # The first release asked for the union of all its launches.
-            before: dict[str, Any] = self.launches[-1] if self.launches else {"requests": [], "round_seeds": 0}
-            event["requests"] = [*before["requests"], {key: event[key] for key in REQUEST_KEYS}]
-            event |= {"round_seeds": max(before["round_seeds"], event["confirm_seeds"]), "withdrawn": []}
-        event["withdrawn"] = frozenset(event["withdrawn"])
-        val_sizes = [val for _, val, _ in event["classes"].values()]
+        launch = (
+            Launch.from_json(event) if "request" in event else upgrade_launch(event, self.launches, self.definition)
+        )
+        val_sizes = [val for _, val, _ in launch.classes.values()]
         self.val_images, self.val_commonest = sum(val_sizes), max(val_sizes)
         if self.launches:
             self._earlier_outcomes.append(self._outcome())
-        self.launches.append(event)
+        self.launches.append(launch)
 
     def _apply_trial(self, event: dict[str, Any]) -> None:
-        configuration = Configuration(**event["configuration"])
-        configuration = self.configurations.setdefault(configuration.name, configuration)
+        stored = event["configuration"]
+        if stored["name"] not in self.configurations:
+            found = Configuration(**stored) if "varied" in stored else upgrade_configuration(stored, self.definition)
+            self.configurations[found.name] = found
+        configuration = self.configurations[stored["name"]]
         slot = Slot(configuration, event["round"], event["seed"])
         record = self._record(event["trial"], event["time_ms"])
         record.slot, self.by_key[slot.key] = slot, record
@@ -133,7 +149,7 @@ class History:
         record.attempts, record.launch = record.attempts + 1, len(self.launches) - 1
         record.state, record.error, record.ended_ms = "unfinished", None, None
         if self.launches:
-            record.code_versions.add(self.launches[-1]["code_version"])
+            record.code_versions.add(self.launches[-1].code_version)
 
     def _apply_update(self, record: Record, event: dict[str, Any]) -> None:
         points = [Point(*point) for point in event["points"]]

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from hashlib import sha256
@@ -14,15 +14,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
+from study.analysis.definition import Definition
 from study.storage.history import FORMAT, History
 from study.storage.records import Record, Slot
 from study.storage.store import LOG, unwritable
 from trainables.errors import BadInput
 from trainables.files import write_atomically
 from trainables.training.messages import Update, now_ms
-
-SOURCE = "source of the method"
-"""The key in a definition for the digest of the user's code."""
 
 
 class Ledger(History):
@@ -35,7 +33,9 @@ class Ledger(History):
         self.attacks = folder / "attacks"
         self.damaged_lines: list[int] = []
         """Those that could not be read, and that no launch has made up for since."""
-        self._offset = self._lines = 0
+        self.lines = 0
+        """How many have been read or written."""
+        self._offset = 0
         self._failure: OSError | None = None
         self.catch_up()
 
@@ -69,7 +69,7 @@ class Ledger(History):
             for line in file:
                 if not line.endswith(b"\n"):
                     break
-                self._offset, self._lines = self._offset + len(line), self._lines + 1
+                self._offset, self.lines = self._offset + len(line), self.lines + 1
                 if line.strip():
                     self._read_line(line)
 
@@ -83,40 +83,21 @@ class Ledger(History):
         except BadInput as error:
             raise BadInput(f"cannot read {self.log}: {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError):
-            self.damaged_lines.append(self._lines)
-        if not {"id", "definition"} <= self.study.keys():
+            self.damaged_lines.append(self.lines)
+        if not self.id:
             raise BadInput(
-                f"line {self._lines} of {self.log}, which says what the study is, is damaged; "
+                f"line {self.lines} of {self.log}, which says what the study is, is damaged; "
                 "restore it from a copy, or choose another --name"
             )
 
-    def require_definition(self, definition: dict[str, str], own_methods: Collection[str] = ()) -> None:
-        """Refuse to mix trials that were run on other terms. The user's code may change until it has given a result."""
-        before = self.study.get("definition", definition)
-        changed = [key for key in before | definition if before.get(key) != definition.get(key)]
-        has_results = any(record.state in ("complete", "pruned") for record in self._trials_of(own_methods))
-        if changed == [SOURCE] and own_methods and not has_results:
-            return
-        if changed:
-            changes = "; ".join(
-                f"{key} was {before.get(key, 'unset')}, now {definition.get(key, 'unset')}" for key in changed
-            )
-            raise BadInput(
-                f"the study '{self.folder.name}' was launched differently ({changes}); choose another --name"
-            )
-
-    def _trials_of(self, methods: Collection[str]) -> list[Record]:
-        return [record for record in self.records if record.slot.configuration.method in methods]
-
     @contextmanager
-    def writing(self, definition: dict[str, str], own_methods: Collection[str] = ()) -> Iterator[None]:
-        """Become the study's one driver, and create the study if it is new."""
+    def writing(self) -> Iterator[None]:
+        """Become the study's one driver."""
         with ExitStack() as stack:
             try:
                 (self.folder / "checkpoints").mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(self.folder / ".lock", blocking=False))
                 self.catch_up()
-                self.require_definition(definition, own_methods)
                 self._file = stack.enter_context(self.log.open("ab", buffering=0))
             except Timeout as error:
                 raise BadInput(f"the study '{self.folder.name}' is running; wait, or choose another --name") from error
@@ -125,21 +106,20 @@ class Ledger(History):
             if self.log.stat().st_size > self._offset:
                 self._file.truncate(self._offset)
             for leftover in [*self.folder.glob(".*.partial"), *self.folder.glob("[cm]*/.*.partial")]:
-                shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink(missing_ok=True)
+                if leftover.is_dir():
+                    shutil.rmtree(leftover)
+                else:
+                    leftover.unlink(missing_ok=True)
             for record in self.records:
                 self._drop_unneeded(record)
                 if not _was_written_by(record, self.resume_state(record.trial)):
                     self.resume_state(record.trial).unlink(missing_ok=True)
-            try:
-                if not self.study:
-                    self.append("study", format=FORMAT, id=uuid.uuid4().hex, definition=definition)
-                if self.study["definition"] != definition:
-                    for record in self._trials_of(own_methods):
-                        self.discard(record.trial)
-                    self.append("definition", definition=definition)
-            except OSError as error:
-                raise unwritable(self.folder, error) from error
             yield
+
+    def define(self, definition: Definition) -> None:
+        """Create the study, or store its definition as an upgrade or a mended method has changed it."""
+        if not self.id or self.format < FORMAT or self.definition.in_words() != definition.in_words():
+            self.append("study", format=FORMAT, id=self.id or uuid.uuid4().hex, definition=definition.to_json())
 
     def append(self, event: str, *, durable: bool = True, **content: Any) -> None:
         line = json.dumps({"event": event, "time_ms": now_ms(), **content}).encode() + b"\n"
@@ -155,7 +135,7 @@ class Ledger(History):
             self._failure = error
             raise
         self.apply(json.loads(line))
-        self._offset, self._lines = self._offset + len(line), self._lines + 1
+        self._offset, self.lines = self._offset + len(line), self.lines + 1
 
     def start(self, slot: Slot) -> Record:
         """Record a new attempt at a trial, and the trial itself if this is its first."""

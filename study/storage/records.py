@@ -1,12 +1,79 @@
-"""What a ledger knows of a configuration and of a trial."""
+"""What a ledger knows of a launch, a configuration and a trial."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
 
+from study.analysis.definition import Dimension, dimensions_from_json, dimensions_to_json
 from trainables.config import Params
 from trainables.training.messages import Point, State
 
 Stage = Literal["search", "confirm"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What may differ between the launches of one study."""
+
+    axis: dict[str, Dimension]
+    seeds: int
+    trials: int
+    confirm_seeds: int
+    """It is 0 for no confirm stage."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"axis": dimensions_to_json(self.axis)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(dimensions_from_json(stored["axis"]), stored["seeds"], stored["trials"], stored["confirm_seeds"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """One run of `study.launch`."""
+
+    request: Request
+    requests: list[Request]
+    """All that are in force: its own, and those that earlier launches finished."""
+    search_trials: int
+    round_seeds: int
+    """The seeds that each finalist of a confirm round has."""
+    withdrawn: frozenset[int]
+    """The trials that had started, and that no request in force asks for."""
+    study: str | None
+    """The name that the study had then, where that is known."""
+    question: str
+    options: dict[str, Any]
+    """The flags that were typed, from which commands are written."""
+    stated: list[str]
+    """The keys that the user gave, with `--set` or in a sweep file."""
+    defaults: dict[str, int]
+    """The scale's own `confirm_seeds` and `audit_size`."""
+    confirm_all: bool
+    limits: dict[str, tuple[float, float]]
+    length_keys: dict[str, str]
+    eigenvalues: list[float]
+    sweep_file: str | None
+    data_path: str | None
+    test_fingerprint: str
+    classes: dict[str, list[int]]
+    hardware: str
+    code_version: str
+    commit: str
+    versions: dict[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        requests = {"request": self.request.to_json(), "requests": [request.to_json() for request in self.requests]}
+        return vars(self) | requests | {"withdrawn": sorted(self.withdrawn)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        typed: dict[str, Any] = {
+            "request": Request.from_json(stored["request"]),
+            "requests": [Request.from_json(request) for request in stored["requests"]],
+            "withdrawn": frozenset(stored["withdrawn"]),
+        }
+        return cls(**{key: stored[key] for key in cls.__dataclass_fields__} | typed)
 
 
 @dataclass(frozen=True)
@@ -21,11 +88,10 @@ class Configuration:
     baseline: bool
     sampled: bool
     """Whether TPE proposed it."""
-
-    @property
-    def from_range(self) -> bool:
-        """Whether TPE drew it from a range on the axis, which makes it an arm of its own, and not to fit a cell."""
-        return self.sampled and self.arm == self.name
+    from_range: bool
+    """Whether TPE drew it from a range on the axis, which makes it an arm of its own, and not to fit a cell."""
+    varied: list[str]
+    """The parameters whose values the study chose, and not a pin or a default."""
 
     @property
     def values(self) -> Params:
@@ -75,7 +141,7 @@ class Record:
     digests: list[str] = field(default_factory=list)
     """Of each state that it has saved, and last of its final checkpoint."""
     has_unknown_checkpoints: bool = False
-    """Whether it ran under the first release, which recorded no digests."""
+    """Whether it ran under format 1, which recorded no digests."""
 
     @property
     def settled(self) -> bool:

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from study.analysis.chance import is_at_chance
-from study.analysis.table import About, Dimension, Extension, Row, Table
+from study.analysis.definition import Definition, Dimension
+from study.analysis.table import About, Extension, Row, Table
 from study.base.text import command, in_order
 from study.storage.history import Outcome
 from study.storage.ledger import Ledger, is_whole
-from study.storage.records import Record
+from study.storage.records import Launch, Record
 from trainables.files import write_atomically
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ COLUMNS = {
     "at_chance": "bool",
     "arm": "string",
     "configuration": "string",
+    "varied": None,
     "baseline": "bool",
     "method": "string",
     "alias": "string",
@@ -58,6 +60,7 @@ def row(ledger: Ledger, record: Record) -> Row:
         "at_chance": _is_at_chance(ledger, record),
         "arm": configuration.arm,
         "configuration": configuration.name,
+        "varied": configuration.varied,
         "baseline": configuration.baseline,
         "method": configuration.method,
         "alias": configuration.alias,
@@ -76,7 +79,7 @@ def row(ledger: Ledger, record: Record) -> Row:
 
 
 def _is_at_chance(ledger: Ledger, record: Record) -> bool:
-    if record.state != "complete" or ledger.study["definition"]["objective"] == "elbo":
+    if record.state != "complete" or not ledger.definition.objective.is_accuracy:
         return False
     return is_at_chance(record.metrics["val/clean_accuracy"], ledger.val_images, ledger.val_commonest)
 
@@ -97,47 +100,44 @@ def results_table(ledger: Ledger) -> Table:
 
 
 def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
-    definition, launch = ledger.study["definition"], shown.launch
-    configurations = {r.slot.configuration.name: r.slot.configuration for r in ledger.records if shown.counts(r)}
-    space, extension = _dimensions(launch), None
-    if latest.launch["options"] != launch["options"]:
-        ended, wanted = latest.ended_search_trials, latest.launch["search_trials"]
+    launch = shown.launch
+    configurations = [record.slot.configuration for record in ledger.records if shown.counts(record)]
+    space, extension = _dimensions(launch, ledger.definition), None
+    if latest.launch.options != launch.options:
+        ended, wanted = latest.ended_search_trials, latest.launch.search_trials
         extension = Extension(ended, wanted, options_here(ledger, latest.launch))
     return About(
         study=ledger.folder.name,
-        question=launch["question"],
-        scale=definition["scale"],
-        data=definition["data"],
-        objective=definition["objective"],
-        axis=list(launch["axis"]),
+        question=launch.question,
+        definition=ledger.definition,
         space=space,
-        sampled=any(c.from_range for c in configurations.values()),
-        fitted=list(dict.fromkeys(c.arm for c in configurations.values() if c.sampled and not c.from_range)),
-        search_trials=launch["search_trials"],
-        confirm_seeds=launch["round_seeds"],
-        confirm_all=launch["confirm_all"],
-        eigenvalues=launch["eigenvalues"],
+        sampled=any(c.from_range for c in configurations),
+        fitted=list(dict.fromkeys(c.arm for c in configurations if c.sampled and not c.from_range)),
+        search_trials=launch.search_trials,
+        confirm_seeds=launch.round_seeds,
+        confirm_all=launch.confirm_all,
+        eigenvalues=launch.eigenvalues,
         rounds=ledger.rounds[: shown.rounds],
         audits=list(ledger.audits.values()),
-        classes=launch["classes"],
-        definition=definition,
+        classes=launch.classes,
+        length_keys=launch.length_keys,
         commands=list(dict.fromkeys(command(options_here(ledger, earlier)) for earlier in ledger.launches)),
         options=options_here(ledger, launch),
         union=_union(launch, space),
-        defaults=launch.get("defaults", {}),
+        defaults=launch.defaults,
         extension=extension,
         damaged_lines=ledger.damaged_lines,
-        sweep_file=launch["sweep_file"],
-        versions=launch["versions"] | {"commit": launch["commit"], "code version": launch["code_version"]},
+        sweep_file=launch.sweep_file,
+        versions=launch.versions | {"commit": launch.commit, "code version": launch.code_version},
     )
 
 
-def options_here(ledger: Ledger, launch: dict[str, Any]) -> dict[str, Any]:
+def options_here(ledger: Ledger, launch: Launch) -> dict[str, Any]:
     """A launch's options, pointed at this folder, which may be a copy under another name or in another store."""
-    options, name, store = dict(launch["options"]), ledger.folder.name, ledger.folder.parent
-    if launch.get("study") != name:
+    options, name, store = dict(launch.options), ledger.folder.name, ledger.folder.parent
+    if launch.study != name:
         options["name"] = name
-        if "study" in launch:
+        if launch.study:
             options["cluster"] = None
     usual = os.environ.get("STUDY_STORE") or "results"
     if not options.get("cluster") and Path(options.get("store") or usual).expanduser().resolve() != store:
@@ -145,35 +145,35 @@ def options_here(ledger: Ledger, launch: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _union(launch: dict[str, Any], space: dict[str, Dimension]) -> dict[str, Any]:
-    """The options by which all requests in force go beyond this launch's own."""
+def _union(launch: Launch, space: dict[str, Dimension]) -> dict[str, Any]:
+    """Return the options by which all requests in force go beyond this launch's own."""
     union: dict[str, Any] = {"settings": {}}
-    for key, own in launch["axis"].items():
-        if any(request["axis"][key] != own for request in launch["requests"]):
+    for key, own in launch.request.axis.items():
+        if any(request.axis[key] != own for request in launch.requests):
             union["settings"][key] = space[key].as_setting()
-    for key in ("seeds", "trials"):
-        if (most := max(request[key] for request in launch["requests"])) > launch[key]:
-            union[key] = most
+    if (seeds := max(request.seeds for request in launch.requests)) > launch.request.seeds:
+        union["seeds"] = seeds
+    if (trials := max(request.trials for request in launch.requests)) > launch.request.trials:
+        union["trials"] = trials
     return union
 
 
-def _dimensions(launch: dict[str, Any]) -> dict[str, Dimension]:
-    """The union of what the requests in force ask for, from Optuna's JSON."""
+def _dimensions(launch: Launch, definition: Definition) -> dict[str, Dimension]:
+    """Return each varied parameter's union over the requests in force."""
     asked = defaultdict(list)
-    for request in launch["requests"]:
-        for key, text in (request["axis"] | launch["nuisance"]).items():
-            asked[key].append(json.loads(text)["attributes"])
+    for request in launch.requests:
+        for key, dimension in (request.axis | definition.tuned).items():
+            asked[key].append(dimension)
     dimensions = {}
-    for key, choices in asked.items():
-        values = in_order({value for c in choices for value in c.get("choices") or (c["low"], c["high"])})
-        ranges = [choice for choice in choices if "low" in choice]
-        least, most = launch["limits"].get(key, (-math.inf, math.inf))
-        if ranges:
-            values = [value for value in values if value is not None]
-        log = bool(ranges) and all(choice["log"] for choice in ranges) and values[0] > 0
-        dimensions[key] = Dimension(
-            values=[] if ranges else values, low=values[0], high=values[-1], log=log, least=least, most=most
-        )
+    for key, parts in asked.items():
+        values = in_order({value for part in parts for value in part.values or (part.low, part.high)})
+        least, most = launch.limits.get(key, (-math.inf, math.inf))
+        if ranges := [part for part in parts if not part.values]:
+            numbers = [value for value in values if value is not None]
+            log = all(part.log for part in ranges) and numbers[0] > 0
+            dimensions[key] = Dimension(values=[], low=numbers[0], high=numbers[-1], log=log, least=least, most=most)
+        else:
+            dimensions[key] = Dimension(values=values, low=values[0], high=values[-1], least=least, most=most)
     return dimensions
 
 
@@ -184,7 +184,10 @@ def as_arrow(table: Table, run_ids: Mapping[int, str]) -> "pa.Table":
     rows.sort(key=lambda row: row["trial"])
     others = sorted({key for row in rows for key in row} - COLUMNS.keys(), key=lambda key: ("/" in key, key))
     columns = {key: pa.array([row.get(key) for row in rows], COLUMNS.get(key)) for key in (*COLUMNS, *others)}
-    return pa.table(columns, metadata={"study": json.dumps(asdict(table.about))})
+    about = table.about
+    shown = {"scale": about.scale, "data": about.data, "objective": about.objective.metric, "axis": about.axis}
+    metadata = asdict(about) | shown | {"definition": about.definition.in_words()}
+    return pa.table(columns, metadata={"study": json.dumps(metadata)})
 
 
 def write_parquet(table: Table, run_ids: Mapping[int, str], folder: Path) -> Path:

@@ -40,7 +40,7 @@ def create_database(store: Store) -> None:
 
 def possible_names(ledger: Ledger) -> list[str]:
     """The names that the study's experiment and model may have: its own, and one for when that is taken."""
-    return [ledger.folder.name, _with_id(ledger.folder.name, ledger.study["id"])]
+    return [ledger.folder.name, _with_id(ledger.folder.name, ledger.id)]
 
 
 def _with_id(name: str, study_id: str) -> str:
@@ -48,7 +48,7 @@ def _with_id(name: str, study_id: str) -> str:
 
 
 def belongs_to(ledger: Ledger, entity: Experiment | RegisteredModel) -> bool:
-    return entity.tags.get(STUDY_TAG) == ledger.study["id"]
+    return entity.tags.get(STUDY_TAG) == ledger.id
 
 
 def existing_experiment(client: MlflowClient, ledger: Ledger) -> Experiment | None:
@@ -79,8 +79,8 @@ def find_experiment(client: MlflowClient, store: Store, ledger: Ledger) -> Exper
     for name in possible_names(ledger):
         if client.get_experiment_by_name(name) is None:
             # Without a server, MLflow would put artifacts under the working directory.
-            location = None if store.server_url else (store.artifacts / ledger.study["id"]).as_uri()
-            tags = {STUDY_TAG: ledger.study["id"], "mlflow.experimentKind": "custom_model_development"}
+            location = None if store.server_url else (store.artifacts / ledger.id).as_uri()
+            tags = {STUDY_TAG: ledger.id, "mlflow.experimentKind": "custom_model_development"}
             return client.get_experiment(client.create_experiment(name, location, tags))
     raise RuntimeError(f"MLflow's experiments {' and '.join(possible_names(ledger))} both belong to something else")
 

@@ -64,7 +64,7 @@ class Mirror:
         experiment = find_experiment(self.client, store, ledger)
         self.experiment = experiment.experiment_id
         if TAG not in experiment.tags or not is_edited(ledger, experiment.tags[TAG]):
-            self.client.set_experiment_tag(self.experiment, TAG, saved_view(ledger, ledger.launches[-1]))
+            self.client.set_experiment_tag(self.experiment, TAG, saved_view(ledger))
 
         found = find_runs(self.client, experiment, ledger)
         self.index, self.summaries = found.index, found.summaries
@@ -131,14 +131,14 @@ class Mirror:
         cells = row(self.ledger, record)
         tags = {key: str(cells[key]) for key in TAGGED if cells[key] is not None}
         tags["method"] = record.slot.configuration.alias
-        return tags | {key: self.ledger.study["definition"][key] for key in ("scale", "data")}
+        return tags | {"scale": self.ledger.definition.scale, "data": self.ledger.definition.data}
 
     def _create(self, record: Record) -> None:
         split = "test and validation splits" if record.slot.round else "validation split"
         note = f"A {record.slot.stage} trial of {record.slot.configuration.arm}, scored on the {split}."
         tags = {
             "mlflow.runName": f"{record.slot.configuration.name} seed={record.slot.seed}"[:250],
-            NOTE: as_markdown(f"{note} {self.ledger.launches[-1]['question']}"[:2000]),
+            NOTE: as_markdown(f"{note} {self.ledger.launches[-1].question}"[:2000]),
         }
         tags |= self.users_tags.pop(record.slot.key, {}) | self._tags(record)
         run = self.client.create_run(self.experiment, record.started_ms, tags)

@@ -76,7 +76,7 @@ class MirrorIndex:
             index = cls._parse(cls.path(store, ledger.folder).read_bytes(), ledger)
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             return None
-        if (index.study_id, index.study_name) != (ledger.study.get("id"), ledger.folder.name):
+        if (index.study_id, index.study_name) != (ledger.id, ledger.folder.name):
             return None
         if store.is_embedded and not index._is_in(store.database):
             return None

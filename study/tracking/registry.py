@@ -77,7 +77,7 @@ def _create_model(client: MlflowClient, ledger: Ledger, index: MirrorIndex) -> R
     name = index.experiment_name
     if name is None or existing_model(client, name):
         name = possible_names(ledger)[-1]
-    return client.create_registered_model(name, {STUDY_TAG: ledger.study["id"]})
+    return client.create_registered_model(name, {STUDY_TAG: ledger.id})
 
 
 def _version_of(
@@ -127,7 +127,7 @@ def _retire(client: MlflowClient, model: RegisteredModel, version: ModelVersion)
 
 
 def _tags(ledger: Ledger, audit: Audit) -> dict[str, str]:
-    record, definition = ledger.records[audit.trial], ledger.study["definition"]
+    record, definition = ledger.records[audit.trial], ledger.definition
     configuration, launch = record.slot.configuration, ledger.launches[record.launch]
     tags = {
         "threat_model": audit.threat.as_tag(),
@@ -136,16 +136,16 @@ def _tags(ledger: Ledger, audit: Audit) -> dict[str, str]:
         "audited_images": audit.images,
         "attacks": json.dumps(audit.settings),
         "study": ledger.folder.name,
-        "scale": definition["scale"],
+        "scale": definition.scale,
         "trial": audit.trial,
         "seed": record.slot.seed,
         "method": configuration.alias,
         "configuration": configuration.name,
         "params": json.dumps(configuration.params),
-        "data": definition["data"],
-        "data_fingerprint": definition["data fingerprint"],
-        "versions": json.dumps(launch["versions"]),
+        "data": definition.data,
+        "data_fingerprint": definition.data_fingerprint,
+        "versions": json.dumps(launch.versions),
         "code_version": " ".join(sorted(record.code_versions)),
-        "commit": launch["commit"],
+        "commit": launch.commit,
     }
     return {key: str(value) for key, value in tags.items()}

@@ -27,7 +27,7 @@ class FoundRuns:
 
 def find_runs(client: MlflowClient, experiment: Experiment, ledger: Ledger) -> FoundRuns:
     index = MirrorIndex(
-        study_id=ledger.study["id"],
+        study_id=ledger.id,
         study_name=ledger.folder.name,
         experiment=experiment.experiment_id,
         experiment_name=experiment.name,

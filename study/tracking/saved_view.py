@@ -12,28 +12,27 @@ TAG = f"mlflow.sharedViewState.{KEY}"
 
 def is_edited(ledger: Ledger, view: str) -> bool:
     """Whether the user has saved changes over our view."""
-    return all(view != saved_view(ledger, launch) for launch in ledger.launches)
+    return view != saved_view(ledger)
 
 
-def saved_view(ledger: Ledger, launch: dict[str, Any]) -> str:
+def saved_view(ledger: Ledger) -> str:
     """Best first, with the varied parameters and the scores as columns, and charts of both."""
-    objective = ledger.study["definition"]["objective"]
-    beside = ["collapse_percent"] if objective == "elbo" else ["robust_accuracy", "clean_accuracy"]
-    names = list(dict.fromkeys([objective, *beside]))
+    objective = ledger.definition.objective
+    names = list(dict.fromkeys([objective.metric, *objective.stated]))
     scores = [f"{split}/{name}" for split in ("val", "test") for name in names]
-    if objective != "elbo":
+    if objective.attacked:
         scores.append("test/worst_case_accuracy")
-    columns = [*(f"params.`{key}`" for key in launch["axis"]), *(f"metrics.`{key}`" for key in scores)]
-    columns += [*(f"params.`{key}`" for key in launch["nuisance"]), "tags.`stage`", "tags.`state`"]
+    columns = [*(f"params.`{key}`" for key in ledger.definition.axis), *(f"metrics.`{key}`" for key in scores)]
+    columns += [*(f"params.`{key}`" for key in ledger.definition.tuned), "tags.`stage`", "tags.`state`"]
     charts: list[dict[str, Any]] = [
-        *(_scatter(key, "PARAM", scores[0]) for key in launch["axis"]),
+        *(_scatter(key, "PARAM", scores[0]) for key in ledger.definition.axis),
         _scatter(scores[1], "METRIC", scores[0]),
-        _line("train/elbo" if objective == "elbo" else "train/loss"),
+        _line(objective.training_curve),
     ]
     card = {"metricSectionId": "study", "deleted": False, "isGenerated": False, "runsCountToCompare": 100}
     state = {
         "orderByKey": f"metrics.`{scores[0]}`",
-        "orderByAsc": False,
+        "orderByAsc": not objective.maximised,
         "runsHiddenMode": "SHOW_ALL",
         "selectedColumns": columns,
         "columnOrder": [RUN_NAME, *columns],
@@ -44,7 +43,7 @@ def saved_view(ledger: Ledger, launch: dict[str, Any]) -> str:
         "compareRunSections": [{"uuid": "study", "name": "Study", "display": True, "isReordered": True, "columns": 2}],
         "compareRunCharts": [card | chart | {"uuid": f"study-{number}"} for number, chart in enumerate(charts)],
     }
-    return json.dumps({"name": "Best first", "createdAt": ledger.study["time_ms"], "state": json.dumps(state)})
+    return json.dumps({"name": "Best first", "createdAt": ledger.created_ms, "state": json.dumps(state)})
 
 
 def _scatter(key: str, kind: str, metric: str) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class Tracker:
                 "findings": verdict.findings,
                 "doubts": verdict.doubts,
                 "metrics": metrics,
-                "scale": self.ledger.study["definition"]["scale"],
+                "scale": self.ledger.definition.scale,
                 "winner": verdict.best["trial"] if verdict.best else None,
             }
         )

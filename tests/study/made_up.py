@@ -12,10 +12,12 @@ from search_spaces.sweep_rho import sweep_rho
 from study.analysis.verdict import judge
 from study.launch import launch
 from study.planning.planner import make_plan
+from study.planning.stored import require_same_study
 from study.runner import record_launch
 from study.scheduling.schedule import Schedule
 from study.storage.ledger import Ledger
 from study.storage.results import results_table
+from study.storage.store import Store
 from trainables.training.messages import Point, Update
 
 CHECKPOINT = save({"weight": np.zeros(1)})
@@ -41,18 +43,24 @@ class Launcher:
         flags = {key: given[key] for key in ("scale", "data", "seeds", "trials", "audit_size", "name", "prune")}
         options = flags | {key: given[key] for key in ("sweep", "confirm_seeds", "no_confirm")}
         flags["confirm_seeds"] = 0 if given["no_confirm"] else given["confirm_seeds"]
-        plan = make_plan(*find_sweep(given["sweep"]), typed=given["settings"], options=options, **flags)
+        plan = make_plan(
+            *find_sweep(given["sweep"]), typed=given["settings"], options=options, store=Store(self.store), **flags
+        )
         self.folder = self.store / plan.name
         return self.run(plan, self.folder, score)
 
     def run(self, plan, folder, score, stop_after=None):
         ledger, ran = Ledger(folder), []
-        with ledger.writing(plan.definition):
+        with ledger.writing():
+            require_same_study(plan, ledger)
             schedule = Schedule(plan, ledger)
             predicted = schedule.left
             record_launch(schedule, "no hardware")
-            schedule.sampler.rebuild(schedule.seeds)
-            while len(ran) != stop_after and schedule.ready():
+            schedule.search.sampler.rebuild()
+            while len(ran) != stop_after:
+                schedule.advance()
+                if not schedule.startable:
+                    break
                 record = schedule.take()
                 ledger.update(ending(record.trial, score(record.slot)))
                 schedule.release(record)

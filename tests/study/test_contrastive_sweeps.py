@@ -31,9 +31,12 @@ def plan(sweep, *typed, **flags):
 
 def arms(planned):
     """One configuration of every arm, by its name."""
-    others = points(planned.nuisance | planned.fitted, 1)[0]
-    cells = [cell | others for cell in points(planned.axis, grid_size(planned.axis))]
-    found = [*map(planned.configuration, cells), *(planned.configuration(cells[0], b) for b in planned.baselines)]
+    others = points(planned.space.nuisance | planned.space.fitted, 1)[0]
+    cells = [cell | others for cell in points(planned.space.axis, grid_size(planned.space.axis))]
+    found = [
+        *map(planned.space.configuration, cells),
+        *(planned.space.configuration(cells[0], b) for b in planned.space.baselines),
+    ]
     return {configuration.arm.removeprefix("method="): configuration for configuration in found}
 
 
@@ -51,7 +54,7 @@ def test_paper_scale_has_the_released_settings_and_tunes_every_rate():
         "rocl_ip_hn": ("rocl", "constant", 1, 0.12, 1, "lars", 1000),
         **dict.fromkeys(["acl", "dynacl", "simclr"], (*[None] * 5, "lars", 1000)),
     }
-    assert all("lr" in planned.nuisance_of(arm) for arm in (*planned.arms, *planned.baselines))
+    assert all("lr" in planned.space.nuisance_of(arm) for arm in (*planned.space.arms, *planned.space.baselines))
 
 
 def test_a_setting_overrides_an_arms_released_value_but_turns_on_nothing_that_it_pins_off():
@@ -143,7 +146,8 @@ def test_the_alpha_study_logs_its_curves_states_the_extra_budget_and_draws_the_t
 @pytest.mark.slow
 def test_an_encoder_is_pretrained_on_one_table_and_then_finetuned_from_its_checkpoint_on_another(tmp_path):
     for n, name in enumerate(["first", "second", "third"]):
-        write_table(tmp_path / f"{name}.parquet", ["dark"] * 30 + ["light"] * 30, first=60 * n)
+        levels = [*range(30 * n, 30 * n + 30), *range(160 + 30 * n, 190 + 30 * n)]
+        write_table(tmp_path / f"{name}.parquet", ["dark"] * 30 + ["light"] * 30, levels=levels)
     np.save(tmp_path / "labels.npy", np.arange(60) % 4)
     command = ["compare_contrastive", "--scale", "smoke", "--set", "baselines=none", "--no-confirm"]
     inputs = ["--data", "second.parquet", "--set", "pretrain_data=first.parquet", "--set", "pseudo_labels=labels.npy"]

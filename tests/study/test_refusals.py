@@ -40,7 +40,7 @@ def test_other_epochs_are_refused_with_the_difference_and_change_nothing(smoke):
 
 
 def test_a_second_driver_is_refused(smoke):
-    with smoke.ledger.writing(smoke.ledger.study["definition"]):
+    with smoke.ledger.writing():
         assert "is running" in refusal("launch", *SMOKE, cwd=smoke.folder.parents[1])
 
 

@@ -78,7 +78,7 @@ def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path
     def plan(*typed, sweep="compare_vaes", init=smoke.rows[2]["checkpoint"], **flags):
         return make_plan(*find_sweep(sweep), typed=[f"init={init}", *typed], **flags)
 
-    assert (plan().fixed["encoder"], plan("latent=16").fixed["latent"]) == ("64", 16)
+    assert (plan().definition.value("encoder"), plan("latent=16").definition.value("latent")) == ("64", 16)
     assert smoke.folder.name not in str(plan().definition)
     for typed, flags, message in [
         (["latent=8"], {}, "latent=8 contradicts init, which has latent=16"),

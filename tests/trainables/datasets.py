@@ -22,10 +22,13 @@ def png(level, mode="RGB", size=(12, 10)):
     return content.getvalue()
 
 
-def write_table(path, labels, first=0, column="label", cell=lambda content: {"bytes": content, "path": None}):
-    """Image n is flat, at the level n."""
+def write_table(
+    path, labels, first=0, column="label", cell=lambda content: {"bytes": content, "path": None}, levels=None
+):
+    """Each image is flat. Their levels count up from `first`, unless they are given."""
+    levels = levels or range(first, first + len(labels))
     path.parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table({"img": [cell(png(first + n)) for n in range(len(labels))], column: labels}), path)
+    pq.write_table(pa.table({"img": [cell(png(level)) for level in levels], column: labels}), path)
     return path
 
 

@@ -52,17 +52,22 @@ def load_for_pretraining(name: str, size: int) -> Data:
     return _load(name, {"train_size": size, "val_size": 1, "test_size": 1}, ())
 
 
-def _load(typed: str, sizes: Mapping[str, int], required: Collection[str]) -> Data:
+def data_name(typed: str) -> str:
+    """Return the name of a named set or of a path, which can be part of a study's. Nothing is read."""
     if (name := typed.strip().lower()) in SETS:
-        return _load_named(Wanted(name, sizes, required))
+        return name
     path = Path(typed).expanduser().resolve()
     if not typed or not os.path.exists(path):  # noqa: PTH110  (Path.exists raises where a folder is unreadable)
         raise BadInput(f"there is no file or folder {path}") if "/" in typed else unknown("data", typed, SETS)
-    # The name can be part of a study's.
     name = re.sub(r"\W+", "-", path.stem if path.is_file() else path.name)[:40].strip("-")
-    if name in ("", *SETS):
-        name = f"own-{name}".strip("-")
-    return load_own(path, Wanted(name, sizes, required))
+    return f"own-{name}".strip("-") if name in ("", *SETS) else name
+
+
+def _load(typed: str, sizes: Mapping[str, int], required: Collection[str]) -> Data:
+    wanted = Wanted(data_name(typed), sizes, required)
+    if wanted.name in SETS:
+        return _load_named(wanted)
+    return load_own(Path(typed).expanduser().resolve(), wanted)
 
 
 def _load_named(wanted: Wanted) -> Data:

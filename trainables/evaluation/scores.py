@@ -17,6 +17,7 @@ from trainables.evaluation.probe import Classifier, Probe, fit_probe
 from trainables.evaluation.robustness import ScoringAttack, is_right
 from trainables.method import Method
 from trainables.networks.modes import evaluating
+from trainables.objective import Objective
 from trainables.randomness import stream
 
 CLEAN, ROBUST = "clean_accuracy", "robust_accuracy"
@@ -145,11 +146,12 @@ def all_scores(method: Method, scored: Scored, splits: Sequence[str], seed: int)
         return method.measure(splits, next(iter(scored.classifiers.values())).probe, seed) | scored.accuracies
 
 
-def objective_score(method: Method, objective: str, seed: int) -> float:
+def objective_score(method: Method, objective: Objective, seed: int) -> float:
     """Return the objective on the validation split, computing as little else as it allows."""
     first_task = replace(method.data, classes=dict(islice(method.data.classes.items(), 1)))
-    scored = score_alone(method, first_task, ["val"], seed, objective == "robust_accuracy")
-    return (all_scores(method, scored, ["val"], seed) if objective == "elbo" else scored.accuracies)[f"val/{objective}"]
+    scored = score_alone(method, first_task, ["val"], seed, objective.attacked and objective.metric != CLEAN)
+    scores = scored.accuracies if objective.is_accuracy else all_scores(method, scored, ["val"], seed)
+    return scores[objective.key("val")]
 
 
 def _shares(data: Data, split: str, flags: Mapping[tuple[str, str], Tensor]) -> dict[str, Tensor]:

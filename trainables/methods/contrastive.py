@@ -73,7 +73,7 @@ class Contrastive(Method, abstract=True):
         """Another set to pretrain on, without its labels."""
         init: str = with_role("none", Role.FILE)
         """A contrastive checkpoint, to take the place of pretraining."""
-        protocol: str = with_role(one_of("probe", *PROTOCOLS), Role.SCORING)
+        protocol: str = with_role(one_of("probe", *PROTOCOLS), Role.SCORING, Role.PROTOCOL)
         finetune_epochs: int = bounded(25, 1)
         finetune_lr: float = bounded(0.1, 1e-12)
 

@@ -34,7 +34,7 @@ class CannotCompile(Exception):
     pass
 
 
-def deciding(method: type[Method], params: Mapping[str, Any]) -> dict[str, Any]:
+def program_params(method: type[Method], params: Mapping[str, Any]) -> dict[str, Any]:
     """Return those of `params` that a compiled program depends on."""
     return {name: value for name, value in params.items() if name not in (*method.stackable, *method.outside_loss)}
 
@@ -82,7 +82,7 @@ def _flat(groups: tuple[Tensors, ...]) -> list[Tensor]:
 
 def _key(method: Method, precision: str, tensors: list[Tensor]) -> str:
     """Return a digest of everything that the program depends on."""
-    settings = deciding(type(method), asdict(method.config))
+    settings = program_params(type(method), asdict(method.config))
     layouts = [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors]
     build = code_version(), torch.__version__, torch.get_num_threads(), _processors(tensors[0].device)
     described = method.name, method.shape, method.phase, settings, precision, layouts, build

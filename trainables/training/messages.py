@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from trainables.config import Params
+from trainables.objective import ROBUST_ACCURACY, Objective
 
 State = Literal["unfinished", "complete", "pruned", "diverged", "failed"]
 STEP_SECONDS = 1.0
@@ -20,8 +21,7 @@ class Assignment:
     seed: int
     score_test: bool = False
     """True in the confirm stage only."""
-    objective: str = "robust_accuracy"
-    """Under `elbo` no attack is run."""
+    objective: Objective = ROBUST_ACCURACY
     prunable: bool = False
     """Whether to report the objective at rungs on the way, where the driver may end the trial."""
     compile_from: float = math.inf

@@ -41,7 +41,7 @@ class Trial:
         self.resume, self.init = resume, init
         self.precision = training_precision(data.device)
         self.splits = ["val", "test"] if assignment.score_test else ["val"]
-        self.attack = assignment.objective != "elbo"
+        self.attack = assignment.objective.attacked
         self.best_score = -math.inf
         self.reported = 0
         """The last epoch that has its point."""
@@ -113,9 +113,7 @@ class Trial:
             yield
         except FloatingPointError as error:
             update.state, update.error = "diverged", str(error)
-            # Logged as the last values, so that no earlier score stands for the trial.
-            worst = {"robust_accuracy": 0.0} if self.attack else {"elbo": -math.inf}
-            worst["clean_accuracy"] = 0.0
+            worst = self.assignment.objective.scores_of_a_lost_seed()
             scores = {f"{split}/{name}": value for split in self.splits for name, value in worst.items()}
             update.points.append(Point(self.reported + 1, now_ms(), scores))
         except BaseException as error:  # A worker gets no Ctrl-C, so any exit or interrupt is the method's own.
@@ -135,21 +133,21 @@ class Trial:
     def end_epoch(self, metrics: dict[str, float], update: Update, scored: Scored | None = None) -> None:
         """`scored` holds the probes and accuracies, where a pack has computed them."""
         method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed
-        last = self.loop.steps == self.loop.total_steps
+        objective, last = self.assignment.objective, self.loop.steps == self.loop.total_steps
         if splits := self.splits_due:
             scored = scored or score_alone(method, self.data, splits, seed, self.attack)
             classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed)
             # A curve's points are means over an epoch, but its last value is the finished model's own.
             metrics = metrics | scores if last else scores | metrics
-            if (objective := scores[f"val/{self.assignment.objective}"]) >= self.best_score:
-                self.best_score, update.best_epoch = objective, epoch
+            if (merit := objective.merit(scores[objective.key("val")])) >= self.best_score:
+                self.best_score, update.best_epoch = merit, epoch
                 update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
             if last:
                 update.checkpoint, update.state = checkpoint.scored_checkpoint(method, classifiers, seed), "complete"
         if epoch in self.rungs:
-            name = self.assignment.objective
-            value = metrics[f"val/{name}"] if f"val/{name}" in metrics else objective_score(method, name, seed)
+            key = objective.key("val")
+            value = metrics[key] if key in metrics else objective_score(method, objective, seed)
             # Under a name of its own, so that it never sorts among the scores of finished trials.
-            update.rung, metrics[f"rung/{name}"] = (self.rungs[epoch], value), value
+            update.rung, metrics[objective.key("rung")] = (self.rungs[epoch], value), value
         update.points.append(Point(epoch, now_ms(), metrics))
         self.reported = epoch

@@ -29,13 +29,14 @@ MOST_TICKS, MOST_LINES, MOST_NUMBERED_CELLS = 14, 8, 64
 
 
 def plots(arms: list[Standing], about: About) -> Iterator[Plot]:
-    second = {"elbo": COLLAPSE, "robust_accuracy": "val/clean_accuracy", "clean_accuracy": "val/robust_accuracy"}
+    (beside,) = [metric for metric in about.objective.stated if metric != about.objective.metric]
+    second = f"val/{beside}" if about.objective.is_accuracy else f"train/{beside}"
     on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.place(about.axis))
     baselines = [arm for arm in arms if arm.baseline]
     varied = [key for key in about.axis if len({arm.at(key) for arm in on_axis}) > 1] or about.axis[:1]
     # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
     for key in varied if about.sampled else varied[:1]:
-        for metric in (f"val/{about.objective}", second[about.objective]):
+        for metric in (about.objective.key("val"), second):
             yield _against(key, [] if about.sampled else varied[1:], metric, on_axis, baselines, about)
     if len(varied) == 2:
         yield _heat_map(varied, [arm for arm in on_axis if arm.eligible], about)
@@ -78,7 +79,7 @@ def _against(
 
 
 def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
-    axes, name = new_axes(about, xlabel=symbol(keys[0]), ylabel=symbol(keys[1])), METRICS[f"val/{about.objective}"]
+    axes, name = new_axes(about, xlabel=symbol(keys[0]), ylabel=symbol(keys[1])), METRICS[about.objective.key("val")]
     across, up = (_places(axes, side, key, arms, about) for side, key in zip("xy", keys, strict=True))
     xs, ys = [across[arm.at(keys[0])] for arm in arms], [up[arm.at(keys[1])] for arm in arms]
     scores = [arm.score for arm in arms]
@@ -89,7 +90,7 @@ def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
         cells[ys, xs] = scores
         colors = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none")
         for x, y, score in zip(xs, ys, scores, strict=True) if len(arms) <= MOST_NUMBERED_CELLS else []:
-            text, ink = f"{score:.{1 if about.objective == 'elbo' else 3}f}", "k" if colors.norm(score) > 0.5 else "w"
+            text, ink = about.objective.format(score), "k" if colors.norm(score) > 0.5 else "w"
             axes.text(x, y, text, color=ink, ha="center", va="center", fontsize="small")
     axes.figure.colorbar(colors, label=name)
     return finish(axes, f"{name} over {keys[0]} and {keys[1]}")

@@ -13,8 +13,7 @@ MOST_SEEDS = 10
 
 def plots(leaders: list[Standing], table: Table) -> Iterator[Plot]:
     objective = table.about.objective
-    fit = "train/elbo" if objective == "elbo" else "train/loss"
-    for metric in (f"val/{objective}", fit, "train/alpha", "train/distance"):
+    for metric in (objective.key("val"), objective.training_curve, "train/alpha", "train/distance"):
         curves = [[table.curve(row, metric) for row in arm.complete[:MOST_SEEDS]] for arm in leaders]
         if not any(len(curve) > 1 for seeds in curves for curve in seeds):
             continue

@@ -35,7 +35,7 @@ def pareto_front(points: list[Point]) -> list[Point]:
 
 
 def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
-    if about.objective == "elbo":
+    if not about.objective.attacked:
         return
     clean, robust = "val/clean_accuracy", "val/robust_accuracy"
     axes, arms = new_axes(about, xlabel=METRICS[clean], ylabel=METRICS[robust]), [arm for arm in arms if arm.eligible]

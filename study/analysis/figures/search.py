@@ -41,9 +41,9 @@ def best_of(scores: list[float], budgets: np.ndarray, share: float) -> np.ndarra
 
 
 def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
-    name = METRICS[f"val/{about.objective}"]
+    name = METRICS[about.objective.key("val")]
     axes = new_axes(about, xlabel=symbol(key), ylabel=name)
-    far = out_of_sight(standings, f"val/{about.objective}")
+    far = out_of_sight(standings, about.objective.key("val"))
     standings = sorted(
         (standing for standing in standings if standing.arm not in far), key=lambda standing: standing.place([key])
     )
@@ -63,7 +63,7 @@ def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
 
 
 def _budget(in_order: list[Standing], about: About) -> Plot:
-    axes = new_axes(about, xlabel="configurations tried", ylabel=f"best {METRICS[f'val/{about.objective}']}")
+    axes = new_axes(about, xlabel="configurations tried", ylabel=f"best {METRICS[about.objective.key('val')]}")
     scores = [standing.score for standing in in_order]
     budgets = np.unique(np.geomspace(1, len(scores), 200).round().astype(int))
     low, middle, high = (best_of(scores, budgets, share) for share in (0.25, 0.5, 0.75))

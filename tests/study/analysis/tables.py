@@ -2,11 +2,23 @@
 
 from dataclasses import replace
 
-from study.analysis.table import About, Dimension, Table
+from study.analysis.definition import ArmDefinition, Definition, Dimension
+from study.analysis.table import About, Table
+from trainables.objective import ROBUST_ACCURACY
 
-DEFINITION = {"eps": "0.1", "attack_steps": "20", "preprocessing": "logit"}
-DEFINITION |= {"train_size": "4000", "val_size": "500", "test_size": "500"}
-
+SCORING = {"eps": 0.1, "attack_steps": 20, "preprocessing": "logit"}
+DEFINITION = Definition(
+    arms=[ArmDefinition("avae", "avae", {})],
+    baselines=[],
+    axis=["rho"],
+    objective=ROBUST_ACCURACY,
+    scale="quick",
+    data="digits",
+    data_fingerprint="0",
+    source=None,
+    fixed={"avae": SCORING | {"train_size": 4000, "val_size": 500, "test_size": 500}},
+    tuned={},
+)
 CLASSES = {str(digit): [400, 50, 50] for digit in range(10)}
 
 
@@ -17,6 +29,7 @@ def rows(arm, scores, round=0):
         baseline, stage = not arm.startswith("rho="), "confirm" if round else "search"
         yield {
             **{"trial": seed, "stage": stage, "round": round, "seed": seed, "counted": True},
+            "varied": [] if baseline else ["rho"],
             **{"arm": arm, "configuration": arm, "baseline": baseline, "rho": None if baseline else float(arm[4:])},
             **{"state": state, "error": None if state == "complete" else "cause", "at_chance": score == "chance"},
             **{"precision": "bf16", "code_version": "a", "checkpoint": "somewhere", "alias": "avae", "epochs": 8},
@@ -34,16 +47,12 @@ def accuracies(score, stage):
     return on_validation | {"test/robust_accuracy": score, "test/clean_accuracy": 0.97}
 
 
-def table(search, confirm=None, **changes):
+def table(search, confirm=None, objective=ROBUST_ACCURACY, axis=("rho",), **changes):
     """By default the ends of the axis are the method's limits, so that nothing lies beyond them."""
     confirm, values = confirm or {}, sorted(float(arm[4:]) for arm in search if arm.startswith("rho="))
     about = About(
         study="s",
         question="Which?",
-        scale="quick",
-        data="digits",
-        objective="robust_accuracy",
-        axis=["rho"],
         space={"rho": Dimension(values=values, low=values[0], high=values[-1], least=values[0], most=values[-1])},
         sampled=False,
         fitted=[],
@@ -54,7 +63,8 @@ def table(search, confirm=None, **changes):
         rounds=[list(confirm)] if confirm else [],
         audits=[],
         classes=CLASSES,
-        definition=DEFINITION,
+        definition=replace(DEFINITION, objective=objective, axis=list(axis)),
+        length_keys={"avae": "epochs"},
         commands=[],
         options={"sweep": "my sweep.py", "settings": {"lr": "0.1"}},
         sweep_file="/home/my sweep.py",

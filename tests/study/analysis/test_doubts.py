@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from study.analysis.table import Dimension
+from study.analysis.definition import Dimension
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
 
@@ -42,7 +42,7 @@ def test_the_end_of_a_range_is_measured_on_its_own_scale(best, wider):
 
 def test_a_wider_nuisance_needs_a_study_of_its_own():
     made = table({"rho=1": [0.9]}, space={"lr": Dimension(values=[0.01, 0.1], low=0.01, high=0.1)})
-    made.rows[0].update(lr=0.1, configuration="rho=1 lr=0.1")
+    made.rows[0].update(lr=0.1, configuration="rho=1 lr=0.1", varied=["rho", "lr"])
     assert remedy(made, "lr=0.1 is at the high end") == " --set lr=0.01,0.1,1 --name s-lr-1"
 
 

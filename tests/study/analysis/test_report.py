@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from study.analysis.definition import Dimension
 from study.analysis.exports import exported_tables
 from study.analysis.figures import draw
 from study.analysis.figures.robustness import pareto_front
 from study.analysis.figures.search import best_of
 from study.analysis.page import render_page
-from study.analysis.table import Dimension
 from study.analysis.verdict import judge
 from study.reporting.importance import importances
 from tests.study.analysis.tables import table
@@ -101,7 +101,9 @@ def test_the_best_of_a_budget_is_what_resampling_gives():
 def test_two_axes_make_a_heat_map_and_importances_find_the_one_that_matters(sampled):
     made = table({f"rho={n}": [n // 4 / 10 + n % 4 / 1000] for n in range(16)}, axis=["rho", "tau"], sampled=sampled)
     for n, row in enumerate(made.rows):
-        row.update(rho=float(n % 4), tau=float(n // 4), configuration=f"rho={n % 4} tau={n // 4}")
+        row.update(
+            rho=float(n % 4), tau=float(n // 4), configuration=f"rho={n % 4} tau={n // 4}", varied=["rho", "tau"]
+        )
     made.about.space.update(
         dict.fromkeys(["rho", "tau"], Dimension(values=[] if sampled else [0, 1, 2, 3], low=0, high=3))
     )

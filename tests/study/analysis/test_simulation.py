@@ -8,6 +8,7 @@ import pytest
 from study.analysis.ranking import finalists, standings
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
+from trainables.objective import ROBUST_ACCURACY
 
 STUDIES = 1000
 SLACK = 2 * math.sqrt(0.05 * 0.95 / STUDIES)
@@ -21,7 +22,7 @@ def simulate(random, truth, confirm_seeds, every_arm=False):
         return {arm: ((truth[arm] + luck + random.normal(0, 0.02, seeds)) * 500).round() / 500 for arm in arms}
 
     search = scores(truth, 2)
-    chosen = finalists(standings(table(search).rows, "robust_accuracy"), every_arm)
+    chosen = finalists(standings(table(search).rows, ROBUST_ACCURACY), every_arm)
     return judge(table(search, scores([arm.arm for arm in chosen], confirm_seeds), confirm_all=every_arm)).margins
 
 

@@ -39,7 +39,7 @@ def assert_settled(sentence, before, after):
         key = "post_epochs" if "post_epochs=" in after.about.commands[-1] else "epochs"
         assert max(row.get(key, 0) for row in after.rows) == 2 * max(row.get(key, 0) for row in before.rows)
     elif "radius" in sentence:
-        assert float(after.about.definition["eps"]) < float(before.about.definition["eps"])
+        assert after.about.definition.value("eps") < before.about.definition.value("eps")
     else:
         assert "audited" in sentence
         assert after.about.options["audit_size"] != 0 and after.about.confirm_seeds

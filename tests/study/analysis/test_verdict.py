@@ -1,11 +1,13 @@
 """The rules of evidence, on made-up tables."""
 
+import math
 from dataclasses import replace
 
 import pytest
 
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
+from trainables.objective import ELBO
 
 
 def words(*args):
@@ -111,13 +113,13 @@ def test_ties_and_mixed_precision_are_named():
     assert "mixes precisions: bf16, fp32" in text
 
 
-def by_elbo(search, confirm=None):
-    made = table(search, confirm)
+def by_elbo(search, confirm=None, objective=ELBO):
+    made = table(search, confirm, objective)
     for row in made.rows:
         for split in ("val", "test"):
             row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy", None)
             row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": 3}
-    return judge(replace(made, about=replace(made.about, objective="elbo")))
+    return judge(made)
 
 
 def test_under_the_elbo_one_diverged_seed_disqualifies_its_configuration():
@@ -144,3 +146,12 @@ def test_a_comparison_sets_every_arm_against_the_baseline():
     margins = judge(replace(made, about=replace(made.about, confirm_all=True))).margins
     assert [(margin.arm, margin.low > 0) for margin in margins] == [("rho=1", True), ("rho=2", False)]
     assert margins[0].low < judge(made).margins[0].low, "two claims share the 5%"
+
+
+def test_an_objective_that_is_minimised_turns_the_winner_and_the_claim_round():
+    lowest = replace(ELBO, maximised=False, worst=math.inf)
+    search = {"rho=1": [5, 5.1], "rho=2": [9, 9.1], "rho=3": [1, "diverged"], "vae": [7, 7]}
+    verdict = by_elbo(search, {"rho=1": [5, 5.1, 5], "vae": [7, 7, 7.1]}, lowest)
+    assert verdict.best["arm"] == "rho=1"
+    assert "better, -2.0 nats" in str(verdict)
+    assert "ties" not in str(verdict)

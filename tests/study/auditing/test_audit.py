@@ -48,7 +48,7 @@ def test_the_registered_model_has_its_lineage_and_loads_without_this_package(smo
     assert float(version.tags["worst_case_accuracy"]) == row["test/worst_case_accuracy"]
     assert version.tags["threat_model"] == "L-infinity, eps 0.1, white box, images in 0..1"
     assert json.loads(version.tags["params"]) == smoke.answer["best"]["params"]
-    assert version.tags["data_fingerprint"] == smoke.ledger.study["definition"]["data fingerprint"]
+    assert version.tags["data_fingerprint"] == smoke.ledger.definition.data_fingerprint
     assert {"clean_accuracy", "versions", "commit", "configuration"} <= version.tags.keys()
 
     env = {"MLFLOW_TRACKING_URI": smoke.answer["tracking_uri"], "MLFLOW_ALLOW_MODEL_CODE_EXECUTION": "false"}

@@ -31,10 +31,10 @@ def plan(*typed, sweep=sweep_rho, **flags):
 @pytest.mark.parametrize("scale", ["smoke", "quick", "paper"])
 def test_every_built_in_sweep_plans_at_every_scale_on_a_small_set(name, scale):
     planned = make_plan(*find_sweep(name), scale=scale, data="digits")
-    assert planned.sweep.question == questions()[name]
-    assert planned.fixed["train_size"] == len(planned.data.train) <= 4000
+    assert planned.question == questions()[name]
+    assert planned.definition.value("train_size") == len(planned.data.train) <= 4000
     assert not planned.idle
-    assert planned.confirm_seeds == (5 if scale == "paper" else 3)
+    assert planned.request.confirm_seeds == (5 if scale == "paper" else 3)
 
 
 def test_the_default_name_says_what_is_unusual():
@@ -60,10 +60,10 @@ def test_the_default_name_says_what_is_unusual():
 )  # fmt: skip
 def test_values_as_people_type_them_give_the_same_study(clean, typed):
     expected = plan(clean)
-    assert (expected.axis, expected.definition) != (plan().axis, plan().definition)
+    assert (expected.space.axis, expected.definition) != (plan().space.axis, plan().definition)
     for variant in typed:
         planned = plan(*variant.split(";"))
-        assert (planned.axis, planned.definition) == (expected.axis, expected.definition), variant
+        assert (planned.space.axis, planned.definition) == (expected.space.axis, expected.definition), variant
 
 
 @pytest.mark.parametrize(
@@ -123,27 +123,31 @@ def test_any_text_is_refused_or_gives_legal_values(parameter, text):
 
 def test_settings_fix_list_or_range():
     planned = plan("eps=8/255", "lr=1e-3", "latent=8:32", "epochs=1,2,3", "rho=0.9")
-    assert (planned.fixed["eps"], planned.fixed["lr"]) == (8 / 255, 1e-3)
-    assert listed_values(planned.axis["rho"]) == (0.9,)
-    assert list(planned.nuisance) == ["epochs", "latent"]
-    assert planned.nuisance["latent"] == IntDistribution(8, 32)
-    assert planned.trials == 3, "every listed value is tried unless --trials says otherwise"
-    assert plan("rho=0.1:0.9:log").axis["rho"] == FloatDistribution(0.1, 0.9, log=True)
+    assert (planned.definition.value("eps"), planned.definition.value("lr")) == (8 / 255, 1e-3)
+    assert listed_values(planned.space.axis["rho"]) == (0.9,)
+    assert list(planned.space.nuisance) == ["epochs", "latent"]
+    assert planned.space.nuisance["latent"] == IntDistribution(8, 32)
+    assert planned.request.trials == 3, "every listed value is tried unless --trials says otherwise"
+    assert plan("rho=0.1:0.9:log").space.axis["rho"] == FloatDistribution(0.1, 0.9, log=True)
 
 
 def test_a_key_reaches_every_method_that_has_it_but_never_a_pin():
     baselines = [VAE, Arm(AVAE, {"sigma2": 1, "lr": 1e-4}, name="pinned")]
     planned = plan("sigma2=0.2", "decoder_noise=true,false", sweep=replace(sweep_rho, baselines=baselines))
     point = {"rho": 0.5, "lr": 0.1, "decoder_noise": True}
-    vae, pinned = (planned.configuration(point, baseline).params for baseline in planned.baselines)
+    vae, pinned = (planned.space.configuration(point, baseline).params for baseline in planned.space.baselines)
     assert (vae["sigma2"], pinned["sigma2"], pinned["lr"]) == (0.2, 1.0, 1e-4)
     assert "decoder_noise" not in vae
-    assert [list(planned.nuisance_of(baseline)) for baseline in planned.baselines] == [["lr"], ["decoder_noise"]]
+    assert [list(planned.space.nuisance_of(baseline)) for baseline in planned.space.baselines] == [
+        ["lr"],
+        ["decoder_noise"],
+    ]
 
 
-def test_a_study_too_large_is_refused_before_it_is_built():
-    with pytest.raises(BadInput, match="the limit is 100,000"):
-        plan(trials=10**9)
+@pytest.mark.parametrize("typed", ["rho=0.5,0.9", "rho=0.5:0.9"])
+def test_a_study_too_large_is_refused_before_it_is_built(tmp_path, typed):
+    with pytest.raises(BadInput, match="over 100,000 trials, which is the limit"):
+        Schedule(plan(typed, trials=10**9), Ledger(tmp_path))
 
 
 def test_a_users_method_may_be_reformatted_and_its_axis_widened_but_not_changed(tmp_path):
@@ -191,9 +195,9 @@ def test_an_arm_takes_one_value_for_each_key(several):
 
 
 def test_a_list_that_could_be_one_value_is_named_and_a_repeated_key_is_always_a_list():
-    assert plan("encoder=32,64").notes["lists"] == "encoder=32,64 is a list of 2 values; for one, write 32x64"
-    assert listed_values(plan("encoder=64", "encoder=32").nuisance["encoder"]) == ("32", "64")
-    assert listed_values(plan("kl_warmup=0", "kl_warmup=5").nuisance["kl_warmup"]) == (0, 5)
+    assert plan("encoder=32,64").origin.notes["lists"] == "encoder=32,64 is a list of 2 values; for one, write 32x64"
+    assert listed_values(plan("encoder=64", "encoder=32").space.nuisance["encoder"]) == ("32", "64")
+    assert listed_values(plan("kl_warmup=0", "kl_warmup=5").space.nuisance["kl_warmup"]) == (0, 5)
 
 
 @pytest.mark.parametrize(

@@ -79,4 +79,4 @@ def test_there_is_no_estimate_for_a_users_loss_a_resnet_on_a_cpu_or_a_rate_that_
 )
 def test_short_trials_are_compiled_only_where_they_share_a_program(given, compiling, on_gpu, steps):
     made = plan(*given, compiling=compiling)
-    assert made.compile_from(made.fixed, on_gpu) == steps
+    assert made.compile_from(made.space.surveyed[0][0], on_gpu) == steps

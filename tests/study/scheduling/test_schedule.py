@@ -71,7 +71,7 @@ def test_a_typo_takes_away_no_answer_and_is_withdrawn_by_the_next_launch(go, typ
 
 
 def test_the_limit_holds_for_the_union_of_launches(go, monkeypatch):
-    monkeypatch.setattr("study.planning.plan.MAX_TRIALS", 20)
+    monkeypatch.setattr("study.scheduling.search.MAX_TRIALS", 20)
     go("rho=0.1,0.2,0.3,0.4", seeds=2, confirm_seeds=0)
     with pytest.raises(BadInput, match="over 20 trials"):
         go("rho=0.5", trials=3)
@@ -183,11 +183,11 @@ def test_a_range_of_whole_numbers_is_never_repeated(tmp_path):
     sweep = replace(sweep_rho, axis={"latent": [2]}, baselines=[])
     plan = make_plan("s", sweep, typed=["latent=2:7", "lr=1e-3"], trials=10, seeds=1, confirm_seeds=0)
     ledger = Ledger(tmp_path)
-    with ledger.writing(plan.definition):
+    with ledger.writing():
         schedule = Schedule(plan, ledger)
         record_launch(schedule, "no hardware")
-        schedule.sampler.rebuild(1)
-        while schedule.ready():
+        schedule.search.sampler.rebuild()
+        while schedule.startable:
             schedule.take()
     assert sorted(record.slot.configuration.params["latent"] for record in ledger.records) == [2, 3, 4, 5, 6, 7]
 

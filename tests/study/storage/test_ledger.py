@@ -1,16 +1,26 @@
 import pytest
 
 from study.storage.ledger import Ledger
-from study.storage.records import Configuration, Slot
+from study.storage.records import Configuration, Launch, Request, Slot
+from tests.study.analysis.tables import DEFINITION
 from trainables.errors import BadInput
 from trainables.training.messages import Point, Update
 
-SLOT = Slot(Configuration("rho=0.9", "rho=0.9", "avae", "avae", {"rho": 0.9}, baseline=False, sampled=False), 0, 0)
+SLOT = Slot(
+    Configuration(
+        "rho=0.9", "rho=0.9", "avae", "avae", {"rho": 0.9}, baseline=False, sampled=False, from_range=False, varied=[]
+    ),
+    0,
+    0,
+)
 
 
 def begin_launch(ledger, code_version):
-    request = {"axis": {}, "seeds": 1, "trials": 1, "confirm_seeds": 0}
-    ledger.append("launch", **request, classes={"a": [1, 1, 1]}, code_version=code_version)
+    request = Request({}, seeds=1, trials=1, confirm_seeds=0)
+    launch = dict.fromkeys(Launch.__dataclass_fields__) | {"request": request, "requests": [request], "withdrawn": []}
+    launch |= {"round_seeds": 0, "classes": {"a": [1, 1, 1]}, "code_version": code_version}
+    ledger.define(DEFINITION)
+    ledger.append("launch", **Launch(**launch).to_json())
 
 
 def points(*epochs, time_ms):
@@ -21,7 +31,7 @@ def points(*epochs, time_ms):
 def ledger(tmp_path):
     """One trial that logged three epochs, was cut off, and finished from its checkpoint at the first."""
     ledger = Ledger(tmp_path)
-    with ledger.writing({}):
+    with ledger.writing():
         begin_launch(ledger, "old")
         ledger.start(SLOT)
         ledger.update(Update(trial=0, points=points(1, time_ms=1), checkpoint=b"state", precision="bf16"))
@@ -48,7 +58,8 @@ def test_a_log_cut_at_any_byte_opens_and_can_be_extended(ledger):
         ledger.log.write_bytes(whole[:length])
         cut = Ledger(ledger.folder)
         assert not any(record.settled for record in cut.records)
-        with cut.writing({}):
+        with cut.writing():
+            cut.define(DEFINITION)
             cut.append("round", configurations=["a"])
         assert Ledger(ledger.folder).rounds == [["a"]]
         assert ledger.log.read_bytes().startswith(whole[: whole.rfind(b"\n", 0, length) + 1])
@@ -56,7 +67,7 @@ def test_a_log_cut_at_any_byte_opens_and_can_be_extended(ledger):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [(b'"definition"', b"\0\0", "line 1 of .* is damaged"), (b'"format": 1', b'"format": 2', "upgrade")],
+    [(b'"definition"', b"\0\0", "line 1 of .* is damaged"), (b'"format": 2', b'"format": 3', "upgrade")],
 )
 def test_a_log_with_no_definition_or_of_a_newer_format_is_refused(ledger, old, new, message):
     ledger.log.write_bytes(ledger.log.read_bytes().replace(old, new, 1))
@@ -67,7 +78,7 @@ def test_a_log_with_no_definition_or_of_a_newer_format_is_refused(ledger, old, n
 @pytest.mark.parametrize(("last_best", "kept"), [(None, {b"peak", b"last"}), (3, {b"last"})])
 def test_the_best_epochs_checkpoint_is_kept_unless_it_is_the_last(tmp_path, last_best, kept):
     ledger = Ledger(tmp_path)
-    with ledger.writing({}):
+    with ledger.writing():
         begin_launch(ledger, "a")
         ledger.start(SLOT)
         ledger.update(Update(trial=0, points=points(1, 2, time_ms=1), best_epoch=2, best=b"peak", checkpoint=b"state"))
@@ -86,14 +97,14 @@ def test_blank_lines_and_windows_line_ends_change_nothing(ledger):
 @pytest.mark.parametrize("lines", [1, 4], ids=["a new log", "an older log"])
 def test_a_state_that_the_log_never_saw_is_not_resumed_from(tmp_path, lines):
     ledger = Ledger(tmp_path)
-    with ledger.writing({}):
+    with ledger.writing():
         begin_launch(ledger, "a")
         ledger.start(SLOT)
         ledger.update(Update(trial=0, points=points(1, time_ms=1), checkpoint=b"state"))
-    with Ledger(tmp_path).writing({}):
+    with Ledger(tmp_path).writing():
         assert ledger.resume_state(0).exists()
     ledger.log.write_bytes(b"".join(ledger.log.read_bytes().splitlines(keepends=True)[:lines]))
     other = Ledger(tmp_path)
-    with other.writing({}):
+    with other.writing():
         other.start(SLOT)
     assert not other.resume_state(0).exists()

@@ -32,7 +32,7 @@ def test_a_study_that_replaces_a_deleted_log_serves_its_own_weights(smoke, tmp_p
     assert study.answer["best"]["trial"] == 1
     study.assert_serves_its_winner(folder.name)
     study.assert_mlflow_agrees()
-    aside = f"{folder.name}-{smoke.ledger.study['id'][:8]}"
+    aside = f"{folder.name}-{smoke.ledger.id[:8]}"
     assert client.get_model_version_by_alias(aside, "best").run_id in run_ids(smoke.folder)
     assert len(client.search_runs([client.get_experiment_by_name(aside).experiment_id])) == len(smoke.rows) + 1
 
@@ -43,9 +43,7 @@ def test_a_deleted_study_is_not_served_under_its_successors_name(smoke, tmp_path
     shutil.rmtree(folder)
     study = launch(*ONE_ARM, "--no-confirm", cwd=tmp_path)
     assert study.answer["model"] is None
-    assert [model.name for model in client.search_registered_models()] == [
-        f"{folder.name}-{smoke.ledger.study['id'][:8]}"
-    ]
+    assert [model.name for model in client.search_registered_models()] == [f"{folder.name}-{smoke.ledger.id[:8]}"]
 
 
 @pytest.mark.slow
@@ -83,7 +81,7 @@ def test_a_copy_under_another_name_has_its_own_runs_and_leaves_a_namesake_model_
     study = launch(*SMOKE, "--name", decomposed, cwd=tmp_path)
     assert study.folder == copy
     assert set(run_ids(copy)).isdisjoint(run_ids(folder))
-    study.assert_serves_its_winner(f"{name}-{study.ledger.study['id'][:8]}")
+    study.assert_serves_its_winner(f"{name}-{study.ledger.id[:8]}")
     assert f"models:/{name}@best is not this study's" in study.stderr
     assert [str(version.version) for version in client.search_model_versions(f"name = '{name}'")] == ["1"]
     assert str(client.get_registered_model(name).aliases["best"]) == "1"

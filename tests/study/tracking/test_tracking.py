@@ -15,6 +15,7 @@ import trainables
 from study.storage.ledger import Ledger
 from study.storage.store import Store
 from study.tracking.experiment import connect, find_experiment
+from tests.study.analysis.tables import DEFINITION
 from tests.study.commands import (
     SMOKE,
     SWEEPS,
@@ -140,7 +141,8 @@ def test_a_new_study_under_an_old_name_never_mixes_with_the_old_runs(tmp_path):
     for _ in range(2):
         shutil.rmtree(tmp_path / "same", ignore_errors=True)
         ledger = Ledger(tmp_path / "same")
-        with ledger.writing({}):
+        with ledger.writing():
+            ledger.define(DEFINITION)
             experiments.append(find_experiment(connect(store), store, ledger).experiment_id)
         connect(store).delete_experiment(experiments[-1])
     assert experiments[0] != experiments[1]

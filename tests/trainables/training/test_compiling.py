@@ -92,7 +92,7 @@ def test_no_loss_reads_a_parameter_that_is_left_out_of_a_programs_key(digits, ca
         method.loss(batch)
         method.config, method.epoch = config, 0
     assert read
-    assert read <= compiling.deciding(type(method), values).keys()
+    assert read <= compiling.program_params(type(method), values).keys()
 
 
 def test_without_a_compiler_a_trial_says_so_and_trains_eagerly(digits, tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from trainables.data.named import load_data
 from trainables.data.splits import Split
 from trainables.method import METHODS
 from trainables.methods import VAE
+from trainables.objective import ELBO
 from trainables.training.loop import Loop
 from trainables.training.messages import Assignment
 from trainables.training.trial import Trial
@@ -195,7 +196,7 @@ def test_the_cosine_schedule_warms_up_and_ends_at_zero_for_every_group(digits):
 
 def test_a_study_ranked_by_elbo_runs_no_attack_and_disqualifies_a_diverged_trial(digits):
     def last(**params):
-        assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, objective="elbo")
+        assignment = Assignment(trial=0, method="it", params=SMALL | params, seed=0, objective=ELBO)
         return Trial(assignment, {"it": VAE}, digits).advance().points[-1].metrics
 
     assert not [key for key in last() if "robust" in key]

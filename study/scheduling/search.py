@@ -1,0 +1,131 @@
+"""The search stage as an even grid: every arm gets the same nuisance points and seeds, and TPE searches any range."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+from optuna.distributions import CategoricalDistribution
+
+from study.analysis.suggestions import MAX_TRIALS
+from study.base.text import label
+from study.planning.distributions import Space, as_space, grid_size, has_range, points, varied
+from study.planning.plan import Plan
+from study.scheduling.pruning import FEWEST_FINISHED
+from study.scheduling.requests import last_finished_search, requests_in_force
+from study.scheduling.sampler import Sampler, lying_in
+from study.scheduling.stage import unsettled
+from study.storage.ledger import Ledger
+from study.storage.records import Configuration, Record, Slot
+from trainables.errors import BadInput
+
+
+class GridSearch:
+    """Creating one changes nothing on disk, so a dry run can ask it for sizes."""
+
+    def __init__(self, plan: Plan, ledger: Ledger) -> None:
+        self.space, self.ledger = plan.space, ledger
+        self.requests = requests_in_force(plan, ledger)
+        self.seeds = max(request.seeds for request in self.requests)
+        self.ranges = self._ranges()
+        self.configurations = self._configurations_in_force()
+        self.to_sample = deque(
+            (space, count) for space, count in self.ranges for _ in range(self._shortfall(space, count))
+        )
+        self.trials = (len(self.configurations) + len(self.to_sample)) * self.seeds
+        self._require_within_limit(len(self.configurations) + len(self.to_sample))
+        self.known = unsettled(self._slots(self.configurations.values()), ledger)
+        """The trials to run whose configurations need no sampling."""
+        # With no more points than must finish first, rungs would only cost time.
+        several_points = len(points(self.space.nuisance, min(plan.request.trials, FEWEST_FINISHED + 1)))
+        self.prunes = plan.execution.prune and (bool(self.ranges) or several_points > FEWEST_FINISHED)
+        self.sampler = Sampler(plan, ledger, self.configurations, [space for space, _ in self.ranges], self.seeds)
+
+    @property
+    def unproposed(self) -> int:
+        return len(self.known) + len(self.to_sample) * self.seeds
+
+    @property
+    def arms(self) -> int:
+        """How many the axis has, or will have once TPE has proposed them all."""
+        names = {configuration.arm for configuration in self.configurations.values() if not configuration.baseline}
+        from_ranges = 0
+        for space, _ in self.to_sample:
+            axis = {key: space[key] for key in self.space.axis}
+            if has_range(axis):
+                from_ranges += 1
+            else:
+                names.add(label(varied(axis)))
+        return len(names) + from_ranges
+
+    def asks_for(self, slot: Slot) -> bool:
+        return slot.stage == "search" and slot.configuration.name in self.configurations and slot.seed < self.seeds
+
+    def propose(self) -> list[Slot]:
+        if self.known or not self.to_sample:
+            slots, self.known = self.known, []
+            return slots
+        configuration = self.sampler.propose(*self.to_sample.popleft())
+        self.configurations[configuration.name] = configuration
+        return self._slots([configuration])
+
+    def tell(self, record: Record) -> None:
+        self.sampler.tell(record.slot.configuration)
+
+    def _slots(self, configurations: Iterable[Configuration]) -> list[Slot]:
+        return [Slot(configuration, 0, seed) for configuration in configurations for seed in range(self.seeds)]
+
+    def _require_within_limit(self, configurations: int) -> None:
+        if configurations * self.seeds > MAX_TRIALS:
+            raise BadInput(f"that makes over {MAX_TRIALS:,} trials, which is the limit; lower --trials or --seeds")
+
+    def _configurations_in_force(self) -> dict[str, Configuration]:
+        """Those that the requests list, those of finished searches, and as many of each range's as are asked for."""
+        listed: dict[str, Configuration] = {}
+        for configuration in self._listed_configurations():
+            listed[configuration.name] = configuration
+            self._require_within_limit(len(listed))
+        stored, kept = self.ledger.configurations, set(listed)
+        if finished := last_finished_search(self.ledger):
+            kept.update(record.slot.configuration.name for record in self.ledger.records if finished.counts(record))
+        for space, count in self.ranges:
+            sampled = [
+                configuration.name for configuration in lying_in(space, stored.values()) if configuration.sampled
+            ]
+            kept.update(sampled[:count])
+        return listed | {name: configuration for name, configuration in stored.items() if name in kept}
+
+    def _listed_configurations(self) -> Iterator[Configuration]:
+        """Every grid cell that is asked for and every baseline, each with the same nuisance points."""
+        space, budget = self.space, min(MAX_TRIALS + 1, max(request.trials for request in self.requests))
+        nuisance_points = points(space.nuisance, budget)
+        self._require_within_limit(len(nuisance_points))
+        # A launch that resumes repeats an axis.
+        for axis in {str(request.axis): as_space(request.axis) for request in self.requests}.values():
+            if has_range(axis):
+                for baseline, point in product(space.baselines, points(space.nuisance | axis, budget)):
+                    yield space.configuration(point, baseline)
+                continue
+            self._require_within_limit(grid_size(axis))
+            cells = points(axis, grid_size(axis))
+            for arm, cell, point in product([None, *space.baselines], cells, nuisance_points):
+                if arm or not space.fits(cell):
+                    yield space.configuration(cell | point, arm)
+
+    def _ranges(self) -> list[tuple[Space, int]]:
+        """Each space that TPE searches, with the most configurations that are asked of it."""
+        ranges: dict[str, tuple[Space, int]] = {}
+        for request in sorted(self.requests, key=lambda request: request.trials):
+            axis, nuisance = as_space(request.axis), self.space.nuisance_of(None)
+            if has_range(axis):
+                ranges[str(axis)] = axis | nuisance, min(MAX_TRIALS + 1, request.trials)
+            elif self.space.fitted:
+                for cell in filter(self.space.fits, points(axis, min(MAX_TRIALS + 1, grid_size(axis)))):
+                    one_cell: Space = {key: CategoricalDistribution([value]) for key, value in cell.items()}
+                    count = min(MAX_TRIALS + 1, request.trials * self.space.fit_budget)
+                    ranges[label(cell)] = one_cell | nuisance | self.space.fitted, count
+        return list(ranges.values())
+
+    def _shortfall(self, space: Space, count: int) -> int:
+        inside = lying_in(space, (self.ledger.configurations | self.configurations).values())
+        untried = len(points(space, count + len(inside))) - len(inside)  # A range of whole numbers can run out.
+        return min(untried, count - sum(configuration.sampled for configuration in inside))

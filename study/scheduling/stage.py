@@ -1,0 +1,29 @@
+"""What the schedule needs of a stage: the search, or the confirm stage."""
+
+from typing import Protocol
+
+from study.storage.history import History
+from study.storage.records import Record, Slot
+
+
+class Stage(Protocol):
+    trials: int
+    """How many it has in all, those of earlier launches included."""
+
+    @property
+    def unproposed(self) -> int:
+        """The most trials that it will still propose."""
+
+    def asks_for(self, slot: Slot) -> bool:
+        """Whether this trial, which some launch has started, is part of the stage."""
+
+    def propose(self) -> list[Slot]:
+        """Return the next trials to run. A stage proposes as late as it can, so that it knows the most results."""
+
+    def tell(self, record: Record) -> None:
+        """Take note that one of its trials has ended."""
+
+
+def unsettled(slots: list[Slot], history: History) -> list[Slot]:
+    """Return those that are still to run."""
+    return [slot for slot in slots if slot.key not in history.by_key or not history.by_key[slot.key].settled]
