@@ -15,7 +15,7 @@ class Objective:
     worst: float
     """What a seed that diverged scores."""
     unit: str
-    """That of a margin."""
+    """The unit that margins are given in."""
     units_in_one: float = 1
     digits: int
     """The decimals that a score is shown with."""
@@ -33,7 +33,7 @@ class Objective:
 
     @property
     def direction(self) -> Literal["maximize", "minimize"]:
-        """As Optuna names it."""
+        """The direction as Optuna names it."""
         return "maximize" if self.maximised else "minimize"
 
     def key(self, split: str) -> str:

@@ -15,7 +15,7 @@ def binomial_tail(count: int, n: int, probability: float) -> float:
 
 
 def is_above_chance(accuracy: float, images: int, share: float) -> bool:
-    """By a one-sided binomial test against the commonest class's `share`."""
+    """This is a one-sided binomial test against the commonest class's `share`."""
     return binomial_tail(round(accuracy * images), images, share) < LEVEL
 
 

@@ -1,37 +1,26 @@
 """What to distrust about a winner, each doubt with the launch that would settle it."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import pairwise
 from statistics import fmean
-from typing import Any, NamedTuple
 
-from study.analysis.definition import Dimension
+from study.analysis.edges import edge_doubts
 from study.analysis.failures import failures_in_words
 from study.analysis.intervals import sampling_error, ties
 from study.analysis.ranking import Standing, best_per_arm
-from study.analysis.suggestions import more_seeds, new_study, with_confirm_stage
+from study.analysis.suggestions import Doubt, more_seeds, new_study, with_confirm_stage
 from study.analysis.table import About, Table
-from study.base.text import abridge, command, format_value, in_order, pluralize
+from study.base.text import abridge, command, in_order, pluralize
 
-NEAR_THE_EDGE = 0.1
-"""Of a range, on the scale that it is sampled on."""
 STILL_MOVING = 0.05
-"""Of a curve's whole gain, made in its last quarter."""
-
-
-class Doubt(NamedTuple):
-    sentence: str
-    command: str | None = None
+"""A curve has not settled if its last quarter made more than this share of its whole gain."""
 
 
 def doubts(winner: Standing, confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[Doubt]:
     if confirmed and confirmed[0].seeds_in("diverged"):
         yield Doubt(f"In the confirm stage {confirmed[0].mishaps}, so it may not be stable.")
     yield from _rivals(winner, ranked, table.about)
-    yield from _edges(winner, ranked, table.about)
+    yield from edge_doubts(winner, ranked, table.about)
     yield from _unsettled_curves(winner, table)
     yield from _diverged_neighbours(winner, ranked, table.about)
     yield from _unequal_terms(confirmed, ranked, table)
@@ -90,59 +79,6 @@ def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[
         )
 
 
-def _edges(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
-    for key, dimension in about.space.items():
-        if not winner.varies(key) or not dimension.numeric or dimension.low == dimension.high:
-            continue
-        if not (beyond := _beyond(winner.at(key), dimension)):
-            continue
-        side, value = beyond
-        tried = f"{format_value(dimension.low)} to {format_value(dimension.high)}"
-        sentence = f"{key}={format_value(winner.at(key))} is at the {side} end of {tried}, so the best may lie beyond."
-        yield Doubt(sentence, _widening(key, side, value, ranked, about))
-
-
-def _widening(key: str, side: str, value: float, ranked: list[Standing], about: About) -> str:
-    """A launch that reaches `value`. An axis grows within its study, and another nuisance needs a new one."""
-    dimension = about.space[key]
-    if key in about.axis and dimension.values:
-        return command(about.options, {**about.union.get("settings", {}), key: format_value(value)})
-    if dimension.values:
-        wider = replace(dimension, values=in_order([*dimension.values, value]))
-    else:
-        wider = replace(dimension, low=value) if side == "low" else replace(dimension, high=value)
-    if key in about.axis:
-        tried = sum(not standing.baseline for standing in ranked)
-        return command(about.options, {key: wider.as_setting()}, trials=2 * tried)
-    changes: dict[str, Any] = {}
-    if trials := about.union.get("trials") or about.options.get("trials"):  # without it, every listed value is tried
-        nuisances = [other for name, other in (about.space | {key: wider}).items() if name not in about.axis]
-        changes["trials"] = max(trials, math.prod(len(nuisance.values) or 1 for nuisance in nuisances))
-    return new_study(about, f"{key}-{format_value(value)}", {key: wider.as_setting()}, **changes)
-
-
-def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
-    """The end that `value` is at, and a legal value past it. None inside the range, or at a limit of the method."""
-    low, high, values = dimension.low, dimension.high, dimension.values
-    # A list counts as logarithmic when its gaps are more even that way.
-    log = dimension.log or (bool(values) and low > 0 and _unevenness([*map(math.log, values)]) <= _unevenness(values))
-    warp, unwarp = (math.log, math.exp) if log else (float, float)
-    share, near = (warp(value) - warp(low)) / (warp(high) - warp(low)), 0 if values else NEAR_THE_EDGE
-    if near < share < 1 - near:
-        return None
-    side, end, inner = ("low", low, values[1:2] or [high]) if share <= near else ("high", high, values[-2:-1] or [low])
-    past = float(format_value(unwarp(2 * warp(end) - warp(inner[0])), digits=3))
-    past = min(max(past, dimension.least), dimension.most)
-    if isinstance(end, int):
-        past = math.floor(past) if side == "low" else math.ceil(past)
-    return (side, past) if (past < low if side == "low" else past > high) else None
-
-
-def _unevenness(values: list[float]) -> float:
-    gaps = [after - before for before, after in pairwise(values)]
-    return max(gaps) / min(gaps)
-
-
 def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
     about, row, metric = table.about, winner.best_trial, table.about.objective.key("val")
     phases = table.curve(row, "train/phase")
@@ -174,7 +110,7 @@ def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
 
 
 def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
-    """In a grid, those one step away in one parameter. Among sampled points, the nearest few."""
+    """A neighbour is one step away in one parameter of a grid, or among the nearest few sampled points."""
     others = [standing for standing in ranked if not standing.baseline and standing.at("method") == winner.at("method")]
     keys = [key for key in about.space if key in winner.rows[0]]
     ranks = {key: {value: n for n, value in enumerate(in_order({s.at(key) for s in others}))} for key in keys}
@@ -192,8 +128,8 @@ def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About)
 
 def _unequal_terms(confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[Doubt]:
     about, tested = table.about, [standing.arm for standing in confirmed]
-    for best in best_per_arm(ranked) if confirmed else []:
-        if best.baseline and best.arm not in tested:
+    for best in best_per_arm(ranked):
+        if confirmed and best.baseline and best.arm not in tested:
             why = "has no confirmed trial" if best.eligible else f"has no sound score: at its best, {best.mishaps}"
             remedy = with_confirm_stage(about) if best.eligible else None
             yield Doubt(f"There is no margin over {best.arm}, which {why}.", remedy)

@@ -22,7 +22,7 @@ LATEX = {
 
 
 def exported_tables(table: Table, verdict: Verdict) -> dict[str, bytes]:
-    """By file name. Each carries the whole verdict, so that no figure travels without its warnings."""
+    """Return each file's content by its name. Both carry the verdict, so no figure travels without its warnings."""
     about = table.about
     sheet = main_sheet(standings(table.rows, about.objective), verdict.confirmed, about)
     return {"table.csv": as_csv(sheet, verdict.sentences), "table.tex": as_latex(sheet, verdict.sentences, about)}

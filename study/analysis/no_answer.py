@@ -1,13 +1,12 @@
 """Why a study has no winner, and the launch most likely to give one."""
 
-from study.analysis.doubts import Doubt
 from study.analysis.ranking import Standing
-from study.analysis.suggestions import new_study
+from study.analysis.suggestions import Doubt, new_study
 from study.analysis.table import About
 from study.base.text import format_value
 
 SMALLER = 4
-"""Times: the radius to try next."""
+"""The radius to try next is this many times smaller."""
 
 
 def why_no_answer(ranked: list[Standing], about: About) -> tuple[str, list[Doubt]]:

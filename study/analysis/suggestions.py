@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from study.analysis.table import About
 from study.base.text import command
@@ -11,6 +11,13 @@ from study.base.text import command
 MAX_TRIALS = 100_000
 MAX_SEEDS = 10_000
 FEWEST_SEEDS = 3
+
+
+class Doubt(NamedTuple):
+    """A reason to distrust the answer, with the launch that would settle it if there is one."""
+
+    sentence: str
+    command: str | None = None
 
 
 def audit_images(scale: str) -> int:
@@ -26,7 +33,7 @@ def new_study(about: About, purpose: str, settings: Mapping[str, str] | None = N
 
 
 def more_seeds(about: About, seeds: int) -> str | None:
-    """None where the study could take no more."""
+    """Return the launch that doubles the seeds, or None where the study could take no more."""
     most = min(MAX_SEEDS, MAX_TRIALS // math.ceil(about.search_trials / seeds))
     wanted = min(most, max(FEWEST_SEEDS, 2 * seeds))
     return command(about.options, seeds=wanted) if wanted > seeds else None

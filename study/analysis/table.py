@@ -68,7 +68,7 @@ class About:
     confirm_all: bool
     """Whether every arm is confirmed and set against the baselines."""
     eigenvalues: list[float]
-    """Of the training data, where they predict collapse."""
+    """The eigenvalues of the training data, in a study where they predict collapse."""
     rounds: list[list[str]]
     """The configurations that each round confirms, the winner first."""
     audits: list[Audit]
@@ -78,14 +78,14 @@ class About:
     """For each arm on the axis, by its alias: the parameter that sets the length of its last phase."""
     commands: list[str]
     options: dict[str, Any]
-    """Of the launch that the answer is from."""
+    """The flags of the launch that the answer is from."""
     union: dict[str, Any] = field(default_factory=dict)
     """What a new study must add to `options` to ask for all that this one's launches have."""
     defaults: dict[str, int] = field(default_factory=dict)
     """The scale's own `confirm_seeds` and `audit_size`."""
     extension: Extension | None = None
     damaged_lines: list[int] = field(default_factory=list)
-    """Of the log."""
+    """The numbers of the log's lines that could not be read."""
     sweep_file: str | None
     versions: dict[str, str]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from study.analysis.chance import are_uneven
 from study.analysis.claims import Claim, Margin, claims_in_words, weigh
-from study.analysis.doubts import Doubt, doubts, mishaps
+from study.analysis.doubts import doubts, mishaps
 from study.analysis.intervals import binomial_interval
 from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
-from study.analysis.suggestions import more_confirm_seeds, with_audit, with_confirm_stage
+from study.analysis.suggestions import Doubt, more_confirm_seeds, with_audit, with_confirm_stage
 from study.analysis.table import About, Audit, Row, Table
 from study.base.text import command, format_value, pluralize
 from trainables.objective import ELBO
@@ -28,7 +28,7 @@ class Verdict:
     confirmed: list[Standing] = field(default_factory=list)
     """The finalists' confirm trials, if the last round confirms this winner."""
     audit: Audit | None = None
-    """Of `best`."""
+    """The audit of the trial `best`."""
 
     @property
     def sentences(self) -> list[str]:
@@ -134,7 +134,7 @@ def _confirmed(table: Table, winner: Standing) -> list[Standing]:
 
 
 def _scores(standing: Standing, split: str) -> dict[str, float]:
-    """Empty where a lost seed leaves no mean, as under the ELBO."""
+    """Return the two stated means, or nothing where a lost seed leaves no mean, as under the ELBO."""
     scores = {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in standing.objective.stated}
     return scores if all(map(math.isfinite, scores.values())) else {}
 

@@ -63,7 +63,7 @@ class Attacker:
         return [_joined([outcome for file in files if (outcome := _read(file))]) for files in self.files]
 
     def run(self, workers: Workers, interrupt: Interrupt, meanwhile: Callable[[], object] = lambda: None) -> None:
-        """Needs Ray to be running. Returns early after an interrupt."""
+        """Attack the missing slices on a running Ray, and return early after an interrupt."""
         import ray
 
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -7,10 +7,11 @@ from pathlib import Path
 from ray import tune
 
 from study.base.interrupt import Interrupt
+from study.execution.callbacks import InterruptStopper, ResultCallback
 from study.execution.pack_scheduler import NewestFirst
 from study.execution.progress import Progress
 from study.execution.ray_internals import tune_overridden
-from study.execution.searcher import InterruptStopper, PackSearcher, ResultCallback
+from study.execution.searcher import PackSearcher
 from study.execution.workers import Workers
 from study.scheduling.schedule import Schedule
 from trainables.training.tune import PackTrainable

@@ -50,7 +50,7 @@ def varied(space: Space) -> dict[str, str]:
 
 
 def listed_values(choice: BaseDistribution) -> tuple[Any, ...]:
-    """Empty for a range."""
+    """Return a list's values. A range has none."""
     return choice.choices if isinstance(choice, CategoricalDistribution) else ()
 
 

@@ -13,7 +13,7 @@ from trainables.errors import BadInput
 from trainables.method import Method
 
 FAR = 1e6
-"""Times the largest value tried: what stands in for no bound."""
+"""Where a parameter has no bound, this many times the largest value tried stands in for one."""
 HALVINGS = 40
 
 

@@ -232,7 +232,7 @@ def _objective(name: str, methods: list[type[Method]]) -> Objective:
 
 
 def _check_configurations(plan: Plan, warm_start: WarmStart | None) -> None:
-    """On a spread of the plan's configurations, and on the largest."""
+    """Run the methods' own checks on a spread of the plan's configurations, and on the largest."""
     space = plan.space.varied
     largest: Params = {
         key: choice.high if isinstance(choice, FloatDistribution | IntDistribution) else listed_values(choice)[-1]

@@ -30,7 +30,7 @@ def radius_keys(methods: Iterable[type[Method]]) -> list[str]:
 
 
 def radii_for(data: Data, methods: Iterable[type[Method]], stated: Collection[str]) -> Params:
-    """The radii that the data decides: on photos, each one that the user has not `stated`."""
+    """Return the radii that the data decides: on photos, each one that the user has not `stated`."""
     if not are_photos(data):
         return {}
     return {key: PHOTO_RADIUS for key in radius_keys(methods) if key not in stated}

@@ -30,7 +30,7 @@ class Kept:
 
     tuned: Space = field(default_factory=dict)
     fixed: dict[str, Params] = field(default_factory=dict)
-    """By method."""
+    """These are keyed by the method's name."""
 
     @property
     def keys(self) -> set[str]:

@@ -92,7 +92,7 @@ def unpublished(store: Store, ledger: Ledger) -> Answer:
 
 
 def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> None:
-    """And beside it, the figures and the main table."""
+    """Write the report, and beside it the figures and the main table."""
     with collector_paused():
         # Here, so that the drawing libraries do not delay the first trial.
         from study.analysis.figures import draw

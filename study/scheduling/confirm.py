@@ -59,10 +59,12 @@ class ConfirmStage:
 
     def _slots(self, rounds: list[list[str]]) -> list[Slot]:
         """What earlier rounds left unfinished, and then the last round."""
+        if not rounds:
+            return []
         last = len(rounds)
         slots = [
             record.slot for record in self.ledger.records if record.slot.round < last and self.asks_for(record.slot)
         ]
-        for name in rounds[-1] if rounds else []:
+        for name in rounds[-1]:
             slots += [Slot(self.ledger.configurations[name], last, last * ROUND_SEEDS + n) for n in range(self.seeds)]
         return unsettled(slots, self.ledger)

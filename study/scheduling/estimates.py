@@ -27,11 +27,11 @@ BOOKKEEPING = 20_000
 """Bytes of log, database and tables for a trial."""
 MOST_BUILT = 12
 TRAINING_COPIES = 4
-"""Of the weights: themselves, their gradients and two moments."""
+"""Training holds the weights, their gradients and two moments."""
 
 
 def disk_bytes(schedule: Schedule) -> int | None:
-    """When the study has finished: each trial's checkpoints, MLflow's copies of them, and the exported model."""
+    """Return the finished study's size: its checkpoints, MLflow's copies of them, and the exported model."""
     plan, sizes = schedule.plan, []
     for configuration in _spread(schedule):
         if (weights := _weight_bytes(plan, configuration)) is None:
@@ -80,7 +80,7 @@ def _weight_bytes(plan: Plan, configuration: Configuration) -> int | None:
 
 
 def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
-    """Of one GPU or one core, for the trials left."""
+    """Return the hours that the trials left would take on one GPU or one core."""
     plan = schedule.plan
     if not all(method.is_built_in() for method in plan.methods.values()):
         return None  # A dry run must not run a user's loss.

@@ -111,7 +111,7 @@ def _data_figures(data: Data) -> dict[str, Any]:
 
 
 def _predictions(plan: Plan) -> dict[str, float]:
-    """For each σ² on the axis, or a spread of those in its range."""
+    """Return the predicted collapse for each σ² on the axis, or for a spread of those in its range."""
     space = plan.space.axis | plan.space.nuisance
     deciding = {key: choice for key, choice in space.items() if key in ("sigma2", "latent", "learn_sigma2")}
     others = points(space, 1)[0]

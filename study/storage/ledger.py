@@ -32,7 +32,7 @@ class Ledger(History):
         self.log = folder / LOG
         self.attacks = folder / "attacks"
         self.damaged_lines: list[int] = []
-        """Those that could not be read, and that no launch has made up for since."""
+        """The numbers of the lines that could not be read, and that no launch has made up for since."""
         self.lines = 0
         """How many have been read or written."""
         self._offset = 0
@@ -43,7 +43,7 @@ class Ledger(History):
         return self.folder / "checkpoints" / f"trial-{trial}.safetensors"
 
     def best_checkpoint(self, trial: int) -> Path | None:
-        """Of the epoch with the best validation score."""
+        """Return the checkpoint of the epoch with the best validation score."""
         record = self.records[trial]
         if record.best_epoch is None:
             return None

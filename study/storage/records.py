@@ -127,7 +127,7 @@ class Record:
     state: State = "unfinished"
     attempts: int = 0
     launch: int = 0
-    """Of its last attempt."""
+    """The number of the launch that made its last attempt."""
     best_epoch: int | None = None
     rungs: dict[int, float] = field(default_factory=dict)
     curve: list[Point] = field(default_factory=list)
@@ -136,10 +136,10 @@ class Record:
     seconds: float | None = None
     precisions: set[str] = field(default_factory=set)
     compiled: bool = False
-    """Whether any attempt's steps were."""
+    """Whether any attempt's steps were compiled."""
     code_versions: set[str] = field(default_factory=set)
     digests: list[str] = field(default_factory=list)
-    """Of each state that it has saved, and last of its final checkpoint."""
+    """The digest of each state that it has saved, and last that of its final checkpoint."""
     has_unknown_checkpoints: bool = False
     """Whether it ran under format 1, which recorded no digests."""
 

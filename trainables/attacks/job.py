@@ -28,7 +28,7 @@ class Outcome:
     robust: list[list[bool]]
     """For each draw, whether each image is right both before and after the attack."""
     distances: list[float]
-    """In L2, to each attacked image of the last draw."""
+    """The L2 distance from each image to its attacked version in the last draw."""
     flat: list[bool]
     """Whether the cross-entropy's gradient at each clean image is exactly zero."""
     warnings: list[str]

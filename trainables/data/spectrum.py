@@ -37,7 +37,7 @@ def principal_axes(data: Data, preprocessing: str) -> Spectrum:
 
 
 def eigenvalues(data: Data, preprocessing: str) -> list[float]:
-    """Largest first. For images over `MAX_PIXELS`, an estimate from that many of them."""
+    """Return them largest first. For images of over `MAX_PIXELS` values, they are estimated from that many images."""
     if math.prod(data.shape) <= MAX_PIXELS:
         return principal_axes(data, preprocessing).variances.tolist()
     y = PREPROCESSING[preprocessing].observe(data, "train", slice(MAX_PIXELS)).y.flatten(1).double()

@@ -18,7 +18,7 @@ CHUNK = 500
 
 
 GPU_SHARE = 1 / 8
-"""Of free memory, for one split's images. Their logits take four times as much again."""
+"""One split's images may take this share of free memory. Their logits take four times as much again."""
 
 
 def fetch(table: Tensor, rows: slice | Tensor, device: torch.device) -> Tensor:
@@ -51,7 +51,7 @@ class Split:
 
     @property
     def first_labels(self) -> Tensor:
-        """Of the task that a study ranks by."""
+        """The `[n]` labels of the task that a study ranks by."""
         return next(iter(self.labels.values()))
 
     @property
@@ -98,9 +98,9 @@ class Data:
     source_rows: Tensor | None = None
     """Where each training image is in the files that it came from, if it is not in their order."""
     class_names: list[str] | None = None
-    """Of the first task, in a user's own data."""
+    """The names of the first task's classes, in a user's own data."""
     path: str | None = None
-    """Of a user's own data."""
+    """Where a user's own data lies."""
     official_names: list[str] | None = None
     """The first task's classes in a named set. They are only shown, and no model is matched by them."""
     origins: dict[str, str] = field(default_factory=dict)

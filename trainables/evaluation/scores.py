@@ -26,7 +26,7 @@ BALANCED = {CLEAN: "balanced_accuracy", ROBUST: "balanced_robust_accuracy"}
 
 class Scored(NamedTuple):
     classifiers: dict[str, Classifier]
-    """By task."""
+    """There is one for each task."""
     accuracies: dict[str, float]
     """By the metric's key, such as `val/clean_accuracy`."""
 

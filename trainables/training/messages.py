@@ -60,9 +60,9 @@ class Update:
     """That epoch's checkpoint, unless it is the final one."""
     error: str | None = None
     notice: str | None = None
-    """For the user's eyes, and not for the ledger."""
+    """This is shown to the user, and not kept in the ledger."""
     rung: tuple[int, float] | None = None
-    """Its number, and the objective there."""
+    """The number of the rung that the trial has reached, and the objective there."""
 
 
 def out_of_memory(params: Params) -> str:

@@ -34,7 +34,7 @@ class Look(NamedTuple):
     activity: str
     asleep: bool
     cpu_seconds: float
-    """Its own and its children's."""
+    """This counts the worker's own time and that of its children."""
     output: bytes
 
 
@@ -153,7 +153,7 @@ def both_ends(path: Path) -> bytes:
 
 
 def _kernel_kills() -> int:
-    """For lack of memory, in the machine or in a container. Only Linux counts them."""
+    """Count the kills for lack of memory, in the machine or in a container. Only Linux records them."""
     with suppress(OSError, IndexError):
         return int(Path("/proc/vmstat").read_text().split("\noom_kill ")[1].split()[0])
     return 0

@@ -89,9 +89,10 @@ def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
         cells = np.full((len(up), len(across)), np.nan)
         cells[ys, xs] = scores
         colors = axes.imshow(cells, origin="lower", aspect="auto", interpolation="none")
-        for x, y, score in zip(xs, ys, scores, strict=True) if len(arms) <= MOST_NUMBERED_CELLS else []:
-            text, ink = about.objective.format(score), "k" if colors.norm(score) > 0.5 else "w"
-            axes.text(x, y, text, color=ink, ha="center", va="center", fontsize="small")
+        if len(arms) <= MOST_NUMBERED_CELLS:
+            for x, y, score in zip(xs, ys, scores, strict=True):
+                ink = "k" if colors.norm(score) > 0.5 else "w"
+                axes.text(x, y, about.objective.format(score), color=ink, ha="center", va="center", fontsize="small")
     axes.figure.colorbar(colors, label=name)
     return finish(axes, f"{name} over {keys[0]} and {keys[1]}")
 

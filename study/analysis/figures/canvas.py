@@ -44,7 +44,7 @@ METRICS = {
 UNDATED = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}, "png": {}}
 MOST_VECTOR_POINTS = 1000
 FAR = 4
-"""Times the range of the axis arms."""
+"""A baseline is left off a figure when it lies this many times the axis arms' range away from them."""
 
 
 def styled() -> AbstractContextManager[None]:
