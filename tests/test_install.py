@@ -20,4 +20,4 @@ def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path):
 
     study = launch(*SMOKE, "--no-confirm", cwd=tmp_path, env={"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": ""})
     assert study.answer["best"]
-    assert list(site.glob("trainables/__pycache__/trial.*.pyc")), "the checkout ran, and not the installed copy"
+    assert list(site.glob("trainables/__pycache__/method.*.pyc")), "the checkout ran, and not the installed copy"

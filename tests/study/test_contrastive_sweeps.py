@@ -161,10 +161,10 @@ def test_an_encoder_is_pretrained_on_one_table_and_then_finetuned_from_its_check
     with pytest.raises(BadInput, match="init has alpha_schedule=linear and the arm method=advcl has none"):
         plan("compare_contrastive", init, "method=advcl", data=str(tmp_path / "third.parquet"))
     settings = [
-        part for key in (init, "method=advcl_ip", "protocol=alf", "finetune_epochs=3") for part in ("--set", key)
+        part for key in (init, "method=advcl_ip", "protocol=alf", "finetune_epochs=20") for part in ("--set", key)
     ]
     second = launch(*command, "--data", "third.parquet", *settings, cwd=tmp_path)
-    assert len(second.ledger.records[0].curve) == 3
+    assert len(second.ledger.records[0].curve) == 20
     before, after = (trainables.load(study.answer["best"]["checkpoint"]) for study in (first, second))
     torch.testing.assert_close(after.method.backbone.state_dict(), before.method.backbone.state_dict(), rtol=0, atol=0)
 

@@ -81,6 +81,7 @@ def two_nodes():
             yield cluster.address
         finally:
             cluster.shutdown()
+            os.unsetenv("RAY_ADDRESS")  # Ray sets it behind the back of os.environ.
 
 
 @pytest.mark.slow

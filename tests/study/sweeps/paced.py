@@ -22,6 +22,7 @@ class Paced(AVAE):
 
 
 SMALL = {"epochs": 4, "encoder": "32", "decoder": "32", "batch_norm": True, "decoder_noise": True, "attack_steps": 2}
+SMALL["eps"] = 0.02  # at 0.1 no image withstands the attack, and the study has no answer
 
 paced = Sweep(
     question="Does an interruption leave a trace?",
