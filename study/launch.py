@@ -40,6 +40,9 @@ SEED_COUNT = click.IntRange(1, MAX_SEEDS)
 @click.option(
     "--trials", type=click.IntRange(1), metavar="N", help="Nuisance points per arm; for an axis range, configurations."
 )
+@click.option(
+    "--budget", metavar="N|TIME", help="Race the search until it is settled, within this many trials or this time (8h)."
+)
 @click.option("--confirm-seeds", type=SEED_COUNT, metavar="N", help="Fresh seeds for the winner and its rivals.")
 @click.option("--no-confirm", is_flag=True, help="Stop after the search, and score no test data.")
 @click.option(
@@ -74,6 +77,7 @@ def launch(
     settings: tuple[str, ...],
     seeds: int | None,
     trials: int | None,
+    budget: str | None,
     confirm_seeds: int | None,
     no_confirm: bool,
     audit_size: int | None,
@@ -90,7 +94,7 @@ def launch(
 ) -> int:
     """Run SWEEP, a built-in sweep or a Python file, and print its answer. Without SWEEP, list the built-in ones.
 
-    The same command resumes the study; with more seeds, trials or axis values, it extends it.
+    The same command resumes the study; with more seeds, trials, budget or axis values, it extends it.
     """
     if sweep is None:
         listing = "\n".join(f"{name:<20} {question}" for name, question in questions().items())
@@ -122,6 +126,7 @@ def launch(
         typed=settings,
         seeds=seeds,
         trials=trials,
+        budget=budget,
         confirm_seeds=0 if no_confirm else confirm_seeds,
         audit_size=audit_size,
         name=name,

@@ -6,8 +6,9 @@ from statistics import fmean
 
 from study.analysis.edges import edge_doubts
 from study.analysis.failures import failures_in_words
-from study.analysis.intervals import sampling_error, ties
+from study.analysis.intervals import sampling_error
 from study.analysis.ranking import Standing, best_per_arm
+from study.analysis.rivals import Rivalry
 from study.analysis.suggestions import Doubt, more_seeds, new_study, with_confirm_stage
 from study.analysis.table import About, Table
 from study.base.text import abridge, command, in_order, pluralize
@@ -16,10 +17,13 @@ STILL_MOVING = 0.05
 """A curve has not settled if its last quarter made more than this share of its whole gain."""
 
 
-def doubts(winner: Standing, confirmed: list[Standing], ranked: list[Standing], table: Table) -> Iterator[Doubt]:
+def doubts(
+    winner: Standing, confirmed: list[Standing], ranked: list[Standing], rivals: Rivalry, table: Table
+) -> Iterator[Doubt]:
     if confirmed and confirmed[0].seeds_in("diverged"):
         yield Doubt(f"In the confirm stage {confirmed[0].mishaps}, so it may not be stable.")
-    yield from _rivals(winner, ranked, table.about)
+    yield from _baselines_ahead(winner, ranked)
+    yield from rivals.doubts
     yield from edge_doubts(winner, ranked, table.about)
     yield from _unsettled_curves(winner, table)
     yield from _diverged_neighbours(winner, ranked, table.about)
@@ -46,8 +50,11 @@ def mishaps(table: Table) -> Iterator[Doubt]:
         sentence = f"{damage_in_words(about.damaged_lines)} Launching again trains what is missing."
         yield Doubt(sentence, command(about.options))
     if extension := about.extension:
-        progress = f"{extension.ended_search_trials:,} of {extension.search_trials:,} search trials have ended"
-        if extension.ended_search_trials >= extension.search_trials:
+        if extension.search_trials is None:
+            progress = "its race has not ended"
+        elif extension.ended_search_trials < extension.search_trials:
+            progress = f"{extension.ended_search_trials:,} of {extension.search_trials:,} search trials have ended"
+        else:
             progress = "its confirm stage has not ended"
         sentence = f"A later launch is unfinished ({progress}), so this is the answer from before it. To go on with it:"
         yield Doubt(sentence, command(extension.options))
@@ -59,24 +66,10 @@ def damage_in_words(lines: list[int]) -> str:
     return f"The log has {pluralize(len(lines), 'damaged line')} ({numbers}); the rest of it was read."
 
 
-def _rivals(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
-    key = about.objective.key("val")
-    others = [standing for standing in best_per_arm(ranked) if standing.arm != winner.arm and standing.eligible]
-    if ahead := [other.arm for other in others if other.baseline and other.merit >= winner.merit]:
+def _baselines_ahead(winner: Standing, ranked: list[Standing]) -> Iterator[Doubt]:
+    baselines = [standing for standing in best_per_arm(ranked) if standing.baseline and standing.eligible]
+    if ahead := [baseline.arm for baseline in baselines if baseline.merit >= winner.merit]:
         yield Doubt(f"On validation no value on the axis scores above {abridge(ahead)}.")
-    # A lost seed's zero is no measure of spread, and would make everything tie.
-    arms = [winner, *(other for other in others if not other.baseline and other.complete == other.rows)]
-    if len(arms) < 2:
-        return
-    if len(winner.rows) < 2:
-        yield Doubt("One search seed cannot tell which arms tie with it.", more_seeds(about, len(winner.rows)))
-        return
-    merits = [{seed: about.objective.merit(score) for seed, score in arm.by_seed(key).items()} for arm in arms]
-    if tied := ties(merits, about.definition.value("val_size")):
-        names = abridge([arms[index].arm for index in tied])
-        yield Doubt(
-            f"It ties on validation with {names}; more seeds may part them.", more_seeds(about, len(winner.rows))
-        )
 
 
 def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:

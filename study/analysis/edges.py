@@ -8,7 +8,7 @@ from typing import Any
 
 from study.analysis.definition import Dimension
 from study.analysis.ranking import Standing
-from study.analysis.suggestions import Doubt, new_study
+from study.analysis.suggestions import Doubt, larger_budget, new_study
 from study.analysis.table import About
 from study.base.text import command, format_value, in_order
 
@@ -31,12 +31,15 @@ def edge_doubts(winner: Standing, ranked: list[Standing], about: About) -> Itera
 def _widening(key: str, side: str, value: float, ranked: list[Standing], about: About) -> str:
     """A launch that reaches `value`. An axis grows within its study, and another nuisance needs a new one."""
     dimension = about.space[key]
+    room = {"budget": larger_budget(about, about.search_trials // 2)} if about.race else {}
     if key in about.axis and dimension.values:
-        return command(about.options, {**about.union.get("settings", {}), key: format_value(value)})
+        return command(about.options, {**about.union.get("settings", {}), key: format_value(value)}, **room)
     if dimension.values:
         wider = replace(dimension, values=in_order([*dimension.values, value]))
     else:
         wider = replace(dimension, low=value) if side == "low" else replace(dimension, high=value)
+    if key in about.axis and about.race:
+        return command(about.options, {key: wider.as_setting()}, **room)
     if key in about.axis:
         tried = sum(not standing.baseline for standing in ranked)
         return command(about.options, {key: wider.as_setting()}, trials=2 * tried)

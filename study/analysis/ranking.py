@@ -8,6 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any
 
+from study.analysis.race import DEVIATION, ESTIMATE, Estimate
 from study.analysis.table import Row
 from study.base.text import pluralize, sort_key
 from trainables.objective import Objective
@@ -54,8 +55,13 @@ class Standing:
 
     @property
     def merit(self) -> float:
-        """It is higher for a better score."""
-        return self.objective.merit(self.score)
+        """It is higher for a better score. A race's estimate counts, since its best single draws are lucky ones."""
+        return self.objective.merit(self.estimate.score if self.estimate else self.score)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """What a race that has ended believes of it."""
+        return Estimate(self.rows[0][ESTIMATE], self.rows[0][DEVIATION]) if ESTIMATE in self.rows[0] else None
 
     @property
     def at_chance(self) -> bool:

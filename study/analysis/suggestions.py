@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from study.analysis.race import Budget
 from study.analysis.table import About
 from study.base.text import command
 
@@ -37,6 +38,17 @@ def more_seeds(about: About, seeds: int) -> str | None:
     most = min(MAX_SEEDS, MAX_TRIALS // math.ceil(about.search_trials / seeds))
     wanted = min(most, max(FEWEST_SEEDS, 2 * seeds))
     return command(about.options, seeds=wanted) if wanted > seeds else None
+
+
+def larger_budget(about: About, more_trials: int) -> Budget | None:
+    """Return a race's budget with room for this many more trials, or None where it could take no more."""
+    race, budget = about.race, about.budget
+    if race is None or budget is None or race.trials >= MAX_TRIALS:
+        return None
+    trials = min(MAX_TRIALS, race.trials + max(1, more_trials))
+    if budget.seconds is None:
+        return Budget(trials=trials)
+    return Budget(seconds=60 * math.ceil(max(race.seconds, budget.seconds) * trials / race.trials / 60))
 
 
 def more_confirm_seeds(about: About) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from study.analysis.definition import Definition, Dimension
+from study.analysis.race import Budget, RaceResult
 from trainables.objective import Objective
 from trainables.threat_model import NORMS, Linf, ThreatModel
 
@@ -15,7 +16,8 @@ class Extension(NamedTuple):
     """A launch that asked for more than the answer rests on, and has not finished."""
 
     ended_search_trials: int
-    search_trials: int
+    search_trials: int | None
+    """A race does not know this until it ends."""
     options: dict[str, Any]
 
 
@@ -64,6 +66,10 @@ class About:
     """Arms with parameters of their own, which TPE fitted on a larger budget."""
     search_trials: int
     """How many the search needs in all."""
+    budget: Budget | None = None
+    """A race has one, and an even grid does not."""
+    race: RaceResult | None = None
+    """It is None until the race has ended."""
     confirm_seeds: int
     confirm_all: bool
     """Whether every arm is confirmed and set against the baselines."""

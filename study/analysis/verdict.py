@@ -10,6 +10,7 @@ from study.analysis.doubts import doubts, mishaps
 from study.analysis.intervals import binomial_interval
 from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
+from study.analysis.rivals import rivalry
 from study.analysis.suggestions import Doubt, more_confirm_seeds, with_audit, with_confirm_stage
 from study.analysis.table import About, Audit, Row, Table
 from study.base.text import command, format_value, pluralize
@@ -29,6 +30,10 @@ class Verdict:
     """The finalists' confirm trials, if the last round confirms this winner."""
     audit: Audit | None = None
     """The audit of the trial `best`."""
+    ties: list[str] = field(default_factory=list)
+    """The arms that tie with the winner on validation."""
+    settled: bool = False
+    """Whether a race found nothing plausibly better, or an even grid told every other arm from the winner."""
 
     @property
     def sentences(self) -> list[str]:
@@ -45,8 +50,10 @@ def judge(table: Table) -> Verdict:
     leaders, where = finalists(ranked), f"{about.scale} scale, {about.data}"
 
     ended = sum(row["stage"] == "search" and row["state"] != "unfinished" for row in table.rows)
-    if ended < about.search_trials:
+    if ended < about.search_trials or (about.budget and not about.race):
         progress = f"No claim yet: {ended} of {about.search_trials} search trials have ended."
+        if about.budget:
+            progress = f"No claim yet: the race has not ended, after {pluralize(ended, 'trial')}."
         early = [Doubt(progress, command(about.options)), *mishaps(table)]
         if not leaders:
             return Verdict([f"No answer yet ({where}): no configuration on the axis has a score to lead with."], early)
@@ -76,9 +83,11 @@ def judge(table: Table) -> Verdict:
     if best["checkpoint"] is None:
         again = with_confirm_stage(about) if best["stage"] == "confirm" else command(about.options)
         unsure.insert(0, Doubt("Its checkpoint is missing or damaged; launching again trains that trial anew.", again))
-    all_doubts = [*unsure, *doubts(winner, confirmed, ranked, table), *mishaps(table)]
+    rivals = rivalry(winner, ranked, about)
+    findings += rivals.findings
+    all_doubts = [*unsure, *doubts(winner, confirmed, ranked, rivals, table), *mishaps(table)]
     margins = [claim.margin for claim in claims if claim.margin]
-    return Verdict(findings, all_doubts, best, scores, margins, confirmed, audit)
+    return Verdict(findings, all_doubts, best, scores, margins, confirmed, audit, rivals.ties, rivals.settled)
 
 
 def best_trials(table: Table) -> list[Row]:

@@ -83,7 +83,9 @@ class Progress:
         running = sum(records[trial].state == "unfinished" for trial in self.schedule.running)
         total = self.ended + running + self.schedule.left
         parts = [f"{self.ended}/{total} trials"]
-        if now - self.first[0] >= 2 and done > self.first[1]:
+        if self.schedule.is_timed:
+            parts = [f"{self.ended} trials", f"{timedelta(seconds=round(self.schedule.ledger.search_seconds))} spent"]
+        elif now - self.first[0] >= 2 and done > self.first[1]:
             seconds = (total - done) * (now - self.first[0]) / (done - self.first[1])
             parts.append(f"{timedelta(seconds=round(seconds))} left")
         text = ", ".join(parts + self._leader())

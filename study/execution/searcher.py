@@ -88,8 +88,8 @@ class PackSearcher(Searcher):
                 return None
             self.schedule.release(self.crowding.held.popleft(), again=True)
             return self.schedule.take_pack(1)
-        # Without an empty pack, Tune would shut an idle worker down just before the confirm stage needs it.
-        return [] if self.schedule.confirm.is_ahead and self.workers.keeps_warm else None
+        # Without an empty pack, Tune would shut an idle worker down just before the next trials need it.
+        return [] if self.schedule.expects_more and self.workers.keeps_warm else None
 
     def _begin(self, trial_id: str, records: list[Record]) -> None:
         self.packs[trial_id] = RunningPack(records)
@@ -100,7 +100,7 @@ class PackSearcher(Searcher):
 
     def should_pause(self, pack: RunningPack) -> bool:
         """An empty pack gives its worker up as soon as there is work for it, or none can come."""
-        if not pack.records and (self.schedule.startable or self.crowding.held or not self.schedule.confirm.is_ahead):
+        if not pack.records and (self.schedule.startable or self.crowding.held or not self.schedule.expects_more):
             return True
         return self.interrupt.stopping
 

@@ -12,6 +12,7 @@ from study.analysis.suggestions import audit_images
 from study.base.text import label
 from study.planning import settings
 from study.planning.arms import FLAGS, checked_arm, choose_names, keys_with, read_space
+from study.planning.budgets import budget_in_force
 from study.planning.commas import other_reading
 from study.planning.distributions import Space, as_dimensions, contains, grid_size, has_range, listed_values
 from study.planning.inputs import load_inputs
@@ -41,6 +42,7 @@ def make_plan(
     typed: Sequence[str] = (),
     seeds: int | None = None,
     trials: int | None = None,
+    budget: str | None = None,
     confirm_seeds: int | None = None,
     audit_size: int | None = None,
     name: str | None = None,
@@ -58,6 +60,9 @@ def make_plan(
         name = _usual_name(sweep_name, sweep, scale, data)
 
     stored = _stored_study(store, name, options["sweep"], scale)
+    race_budget = budget_in_force(budget, stored, trials=trials, prune=execution.get("prune", False))
+    if race_budget:
+        options["budget"] = str(race_budget)
     if stored and is_built_in:
         sweep = built_in_as_stored(sweep, stored, asked)
     preset = sweep.scales[scale]
@@ -125,9 +130,10 @@ def make_plan(
         ),
         request=Request(
             axis=as_dimensions(axis),
-            seeds=seeds or preset.seeds,
+            seeds=seeds or (1 if race_budget else preset.seeds),
             trials=trials or max(preset.trials, grid_size(nuisance)),  # By default every listed value is tried.
             confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
+            budget=race_budget,
         ),
         confirm_all=sweep_name.startswith("compare_") if sweep.confirm_all is None else sweep.confirm_all,
         audit_size=usual_audit_size if audit_size is None else audit_size,

@@ -64,6 +64,8 @@ class Answer:
             "doubts": [doubt._asdict() for doubt in self.verdict.doubts],
             "scores": self.verdict.scores,
             "margins": [asdict(margin) for margin in self.verdict.margins],
+            "ties": self.verdict.ties,
+            "settled": self.verdict.settled,
         }
 
 

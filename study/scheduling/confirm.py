@@ -4,18 +4,17 @@ from study.analysis.ranking import finalists, standings
 from study.analysis.suggestions import MAX_SEEDS
 from study.planning.plan import Plan
 from study.scheduling.requests import round_seeds_in_force
-from study.scheduling.search import GridSearch
-from study.scheduling.stage import unsettled
+from study.scheduling.stage import Search, unsettled
 from study.storage.ledger import Ledger
 from study.storage.records import Record, Slot
-from study.storage.results import row
+from study.storage.results import estimated, row
 
 ROUND_SEEDS = MAX_SEEDS
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
 
 
 class ConfirmStage:
-    def __init__(self, plan: Plan, ledger: Ledger, search: GridSearch) -> None:
+    def __init__(self, plan: Plan, ledger: Ledger, search: Search) -> None:
         self.plan, self.ledger, self.search = plan, ledger, search
         self.round_seeds = round_seeds_in_force(ledger, plan.request)
         self.seeds = self.round_seeds if plan.request.confirm_seeds else 0
@@ -48,7 +47,7 @@ class ConfirmStage:
     def _rounds(self) -> list[list[str]]:
         """The recorded rounds, and a new one if validation now names another configuration for a side of a claim."""
         searched = [record for record in self.ledger.records if self.search.asks_for(record.slot)]
-        rows = [row(self.ledger, record) | {"counted": True} for record in searched]
+        rows = [estimated(row(self.ledger, record), self.ledger.last_race) | {"counted": True} for record in searched]
         chosen = finalists(standings(rows, self.plan.objective), self.plan.confirm_all)
         rounds, names = self.ledger.rounds, [standing.configuration for standing in chosen]
         last = rounds[-1] if rounds else []

@@ -12,7 +12,6 @@ import torch
 from rich.filesize import decimal
 
 from study.base.text import label
-from study.planning.distributions import points
 from study.planning.plan import Plan
 from study.scheduling.schedule import Schedule
 from study.storage.records import Configuration
@@ -32,6 +31,8 @@ TRAINING_COPIES = 4
 
 def disk_bytes(schedule: Schedule) -> int | None:
     """Return the finished study's size: its checkpoints, MLflow's copies of them, and the exported model."""
+    if schedule.is_timed:
+        return None
     plan, sizes = schedule.plan, []
     for configuration in _spread(schedule):
         if (weights := _weight_bytes(plan, configuration)) is None:
@@ -84,6 +85,8 @@ def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
     plan = schedule.plan
     if not all(method.is_built_in() for method in plan.methods.values()):
         return None  # A dry run must not run a user's loss.
+    if schedule.is_timed:
+        return None
     if plan.gpu_share == 1 and not on_gpu:
         return None  # One step of a ResNet can take a minute.
     tune_worker()
@@ -103,8 +106,6 @@ def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
 
 
 def _spread(schedule: Schedule) -> list[Configuration]:
-    search = schedule.search
-    configurations = [*search.configurations.values()]
-    configurations += [search.space.configuration(points(space, 1)[0], sampled=True) for space, _ in search.ranges]
+    configurations = schedule.search.examples
     chosen = configurations[:: len(configurations) // MOST_BUILT + 1]
     return [replace(found, params=schedule.plan.methods[found.method].upgraded(found.params)) for found in chosen]

@@ -4,11 +4,14 @@ from typing import Any
 
 from rich.filesize import decimal
 
+from study.analysis.race import tolerance_in_words
 from study.analysis.theory import predicted_collapse
 from study.base.text import label
 from study.planning.distributions import grid_size, has_range, points, varied
 from study.planning.plan import Plan
+from study.scheduling.race import RaceSearch
 from study.scheduling.schedule import Schedule
+from study.scheduling.search import GridSearch
 from trainables.data.cutting import CUT
 from trainables.data.phrases import a_few
 from trainables.data.splits import Data
@@ -18,13 +21,13 @@ SHOWN_CLASSES = 10
 
 
 def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str:
-    plan, search, confirm = schedule.plan, schedule.search, schedule.confirm
+    plan, confirm = schedule.plan, schedule.confirm
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
-    trials = f"{search.trials} search (configurations: {search.trials // search.seeds}, seeds: {search.seeds})"
+    trials = _search_in_words(schedule)
     trials += f" + {confirm.trials} confirm" if confirm.seeds else ", no confirm stage"
     if confirm.seeds and plan.audit_size and plan.objective.attacked:
         trials += f", then an audit on {min(plan.audit_size, len(plan.data.test)):,} images"
-    if schedule.ledger.records:
+    if schedule.ledger.records and not schedule.is_timed:
         trials += f"; up to {schedule.left} left to run" if schedule.left else "; none left to run"
     unsaid = [*plan.data.sizes] if plan.objective.attacked else [*plan.data.sizes, "eps", "attack_steps"]
     lines = {
@@ -49,7 +52,9 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
             lines["time"] = (
                 f"about {float(f'{amount:.2g}'):,.12g} {unit}-{span} of uncompiled steps, from timing a few here"
             )
-    if plan.space.fitted:
+    if plan.space.fitted and plan.request.budget:
+        lines["fitted"] = f"{label(varied(plan.space.fitted))} where {label(plan.space.fitted_where)}"
+    elif plan.space.fitted:
         space, usual = plan.space, plan.request.trials
         budget = f"{usual * space.fit_budget} configurations to another arm's {usual}"
         lines["fitted"] = f"{label(varied(space.fitted))} where {label(space.fitted_where)}, with {budget}"
@@ -59,6 +64,17 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
     return "\n".join([plan.question, *(f"  {name:<10} {text}" for name, text in lines.items())])
 
 
+def _search_in_words(schedule: Schedule) -> str:
+    search = schedule.search
+    if isinstance(search, RaceSearch):
+        within = tolerance_in_words(schedule.plan.objective)
+        return (
+            f"a race among {len(search.configurations):,} configurations, "
+            f"until settled to {within}, for {search.budget.in_words()} at most"
+        )
+    return f"{search.trials} search (configurations: {search.trials // search.seeds}, seeds: {search.seeds})"
+
+
 def sizes(schedule: Schedule) -> dict[str, Any]:
     """What `--dry-run --json` prints."""
     return {
@@ -66,10 +82,10 @@ def sizes(schedule: Schedule) -> dict[str, Any]:
         "definition": schedule.plan.definition.in_words(),
         "data": _data_figures(schedule.plan.data),
         "configurations": list(schedule.search.configurations),
-        "configurations_to_sample": len(schedule.search.to_sample),
-        "search_trials": schedule.search.trials,
+        "configurations_to_sample": len(schedule.search.to_sample) if isinstance(schedule.search, GridSearch) else 0,
+        "search_trials": None if schedule.is_timed else schedule.search.trials,
         "confirm_trials": schedule.confirm.trials,
-        "trials_left": schedule.left,
+        "trials_left": None if schedule.is_timed else schedule.left,
         "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
     }
 

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr
 
-from study.analysis.race_model import MANY_ARMS, Candidates, fit, matern
+from study.analysis.race_model import Candidates, Posterior, fit
+from study.analysis.race_surface import Surface, matern
+
+FEWEST_RESULTS = 4  # before the model guides a choice
+TRIALS_PER_REPEAT = 6  # at least one trial in this many repeats a candidate, which is what measures the noise
+SPREAD_LENGTH = 0.4  # trials closer than about this share of a parameter's range crowd each other
+SPREAD_SAMPLE = 128
 
 
 def next_candidate(
@@ -15,29 +21,80 @@ def next_candidate(
     pending: Sequence[int],
     may_lead: np.ndarray | None = None,
 ) -> int:
-    """The candidate to try next."""
+    """The candidate that should be tried next. The same arguments always give the same one.
+
+    Every arm is tried first. After that the challenger is the candidate with the most expected improvement over the
+    leader, and the trial goes to whichever of the two tells more about their difference.
+
+    Args:
+        candidates, tried, merits, may_lead: as for `fit`.
+        pending: the candidates of the trials that have been chosen, but whose results may not be read yet.
+    """
     chosen = np.array([*tried, *pending], dtype=int)
-    every = np.arange(len(candidates))
-    untried = ~np.isin(candidates.arms, candidates.arms[chosen])
-    if candidates.is_range and len(chosen) >= MANY_ARMS:
-        untried[:] = False
-    if untried.any() or np.isfinite(merits).sum() < 3:
-        parameters = np.ones(len(candidates.categorical), dtype=bool)
-        near = matern(candidates.squared_distances(every, candidates.shuffled[:128], parameters) / 0.16).mean(axis=1)
-        crowd = matern(candidates.squared_distances(every, chosen, parameters) / 0.16).sum(axis=1) / (len(chosen) + 1)
-        return int(np.where(untried | ~untried.any(), near - crowd, -np.inf).argmax())
+    awaiting = candidates.awaiting_first_trial(chosen)
+    is_opening = bool(awaiting.any())
+    if np.isfinite(merits).sum() < FEWEST_RESULTS or (is_opening and candidates.has_single_arms):
+        return _least_crowded(candidates, chosen, awaiting)
+
     posterior = fit(candidates, tried, merits, may_lead)
-    leader = posterior.leader
-    variance, with_leader = posterior.deviation**2, posterior.covariance_with(leader)
-    explained = np.zeros((len(pending), len(candidates)))
-    for row, candidate in enumerate(pending):
-        column = posterior.covariance_with(candidate) - explained[:, candidate] @ explained
-        explained[row] = column / np.sqrt(column[candidate] + posterior.noise[candidate])
-    variance = variance - (explained**2).sum(axis=0)
-    with_leader = with_leader - explained[:, leader] @ explained
-    spread = np.sqrt(np.maximum(variance + variance[leader] - 2 * with_leader, 1e-30))
-    z = (posterior.mean - posterior.mean[leader]) / spread
-    improvement = spread * (z * ndtr(z) + np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
-    improvement[leader] = -1
-    challenger = int(np.where(posterior.may_lead, improvement, -2).argmax())
-    return leader if variance[leader] > variance[challenger] else challenger
+    if not is_opening and _lacks_repeats(chosen):
+        return posterior.leader
+    return _most_telling(posterior, pending, awaiting if is_opening else posterior.may_lead, is_opening)
+
+
+def _least_crowded(candidates: Candidates, chosen: np.ndarray, awaiting: np.ndarray) -> int:
+    """The candidate that best makes the chosen ones a fair sample of all (kernel herding), so the first is central."""
+    counts = np.bincount(chosen, minlength=len(candidates))
+    eligible = np.flatnonzero(awaiting if awaiting.any() else counts == counts.min())
+
+    def closeness(others: np.ndarray) -> np.ndarray:
+        axis, nuisances = candidates.squared_distances(eligible, others)
+        return matern((axis + nuisances) / SPREAD_LENGTH**2).sum(axis=1)
+
+    sample, recent = candidates.shuffled[:SPREAD_SAMPLE], chosen[-SPREAD_SAMPLE:]
+    return int(eligible[(closeness(sample) / len(sample) - closeness(recent) / (len(recent) + 1)).argmax()])
+
+
+def _lacks_repeats(chosen: np.ndarray) -> bool:
+    repeats = len(chosen) - len(np.unique(chosen))
+    return repeats < len(chosen) // TRIALS_PER_REPEAT - 1
+
+
+def _most_telling(posterior: Posterior, pending: Sequence[int], eligible: np.ndarray, is_opening: bool) -> int:
+    surface, leader = posterior.surface, posterior.leader
+    explained = _explained_by(pending, surface)
+    variance = surface.variance - (explained**2).sum(axis=0)
+    with_leader = surface.covariance_with(leader) - explained[:, leader] @ explained
+
+    deviation = np.sqrt(np.maximum(variance + variance[leader] - 2 * with_leader, 1e-30))
+    improvement = _log_expected_improvement(surface.mean - surface.mean[leader], deviation)
+    improvement[~eligible] = -np.inf
+    improvement[leader] = -np.inf
+    challenger = int(improvement.argmax())
+    if is_opening:
+        return challenger
+    if improvement[challenger] == -np.inf:
+        return leader
+
+    # By this much a trial of each lowers the variance of their difference.
+    pair = [challenger, leader]
+    reductions = (variance[pair] - with_leader[challenger]) ** 2 / (variance[pair] + surface.noise[pair])
+    return pair[reductions.argmax()]
+
+
+def _explained_by(pending: Sequence[int], surface: Surface) -> np.ndarray:
+    """A matrix E such that the pending trials, whatever their results, will take `E.T @ E` from the covariance."""
+    waiting, counts = np.unique(np.asarray(pending, dtype=int), return_counts=True)
+    explained = np.zeros((len(waiting), len(surface.mean)))
+    for row, (candidate, count) in enumerate(zip(waiting, counts, strict=True)):
+        covariance = surface.covariance_with(candidate) - explained[:row, candidate] @ explained[:row]
+        explained[row] = covariance / np.sqrt(covariance[candidate] + surface.noise[candidate] / count)
+    return explained
+
+
+def _log_expected_improvement(lead: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """The logarithm of E[max(X, 0)] for a normal X. Far in the tail, where that underflows, it keeps the order."""
+    z = lead / deviation
+    near = np.maximum(z, -20)
+    standard = near * ndtr(near) + np.exp(-(near**2) / 2) / np.sqrt(2 * np.pi)
+    return np.log(deviation * standard) - (z**2 - near**2) / 2

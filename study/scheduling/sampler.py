@@ -1,7 +1,7 @@
 """The Optuna side of the ledger: one Optuna trial per search configuration, told the mean over its seeds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,11 +33,16 @@ class Search:
 
 class Sampler:
     def __init__(
-        self, plan: Plan, ledger: Ledger, configurations: Mapping[str, Configuration], ranges: list[Space], seeds: int
+        self,
+        plan: Plan,
+        ledger: Ledger,
+        configurations: Mapping[str, Configuration],
+        ranges: list[Space],
+        seeds_of: Callable[[str], int],
     ) -> None:
         """`configurations` is the search's own dict, which grows by each one that is proposed."""
         self.plan, self.ledger, self.configurations = plan, ledger, configurations
-        self.ranges, self.seeds = ranges, seeds
+        self.ranges, self.seeds_of = ranges, seeds_of
         self.studies: dict[str, optuna.Study] = {}
         self.untold: dict[str, list[tuple[optuna.Study, int]]] = defaultdict(list)
 
@@ -102,7 +107,9 @@ class Sampler:
 
     def _score(self, configuration: Configuration, settled_only: bool) -> float | None:
         records = []
-        for seed in reversed(range(self.seeds)):  # the last ends last, so this is quick until then
+        for seed in reversed(
+            range(self.seeds_of(configuration.name))
+        ):  # the last ends last, so this is quick until then
             record = self.ledger.by_key.get((configuration.name, 0, seed))
             if not record or record.state in ("unfinished", "pruned") or (settled_only and not record.settled):
                 return None

@@ -4,10 +4,11 @@ from collections import deque
 
 from study.planning.plan import Plan
 from study.scheduling.confirm import ConfirmStage
-from study.scheduling.packing import builders_first, pack_limit, pack_mates
+from study.scheduling.packing import pack_limit, pack_mates
 from study.scheduling.pruning import is_pruned
+from study.scheduling.race import RaceSearch
 from study.scheduling.search import GridSearch
-from study.scheduling.stage import Stage
+from study.scheduling.stage import Search, Stage
 from study.storage.ledger import Ledger
 from study.storage.records import Record, Slot
 from trainables.training.messages import Update
@@ -18,7 +19,8 @@ class Schedule:
 
     def __init__(self, plan: Plan, ledger: Ledger) -> None:
         self.plan, self.ledger = plan, ledger
-        self.search = GridSearch(plan, ledger)
+        budget = plan.request.budget
+        self.search: Search = RaceSearch(plan, ledger, budget) if budget else GridSearch(plan, ledger)
         self.confirm = ConfirmStage(plan, ledger, self.search)
         self.stages: dict[str, Stage] = {"search": self.search, "confirm": self.confirm}
         self.withdrawn = frozenset(
@@ -35,14 +37,24 @@ class Schedule:
     @property
     def startable(self) -> int:
         """The trials that could start now, given workers. Call `advance` first."""
-        return len(self.waiting) + self.search.unproposed
+        return len(self.waiting) + self.search.on_demand
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether a budget of time bounds the search, so that nobody knows how many trials are left."""
+        return bool(self.plan.request.budget and self.plan.request.budget.seconds and self.search.unproposed)
+
+    @property
+    def expects_more(self) -> bool:
+        """Whether trials may follow those that are running."""
+        return self.confirm.is_ahead or self.search.unproposed > 0
 
     def pack_limit(self, on_gpu: bool) -> int:
         return pack_limit(self.plan, self.search.prunes, on_gpu)
 
     def advance(self) -> None:
         """End the waiting seeds of pruned configurations, and open the confirm stage once the search has ended."""
-        if self.search.known:
+        if not self.search.on_demand:
             self._queue(self.search)
         while self.waiting and is_pruned(self.ledger, self.waiting[0].configuration):
             record = self.take()
@@ -85,4 +97,4 @@ class Schedule:
         def has_failed(slot: Slot) -> bool:
             return slot.key in self.ledger.by_key and self.ledger.by_key[slot.key].state == "failed"
 
-        self.waiting.extend(sorted(builders_first(self.plan, stage.propose()), key=has_failed))
+        self.waiting.extend(sorted(stage.propose(), key=has_failed))

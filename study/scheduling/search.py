@@ -10,6 +10,7 @@ from study.analysis.suggestions import MAX_TRIALS
 from study.base.text import label
 from study.planning.distributions import Space, as_space, grid_size, has_range, points, varied
 from study.planning.plan import Plan
+from study.scheduling.packing import builders_first
 from study.scheduling.pruning import FEWEST_FINISHED
 from study.scheduling.requests import last_finished_search, requests_in_force
 from study.scheduling.sampler import Sampler, lying_in
@@ -23,7 +24,7 @@ class GridSearch:
     """Creating one changes nothing on disk, so a dry run can ask it for sizes."""
 
     def __init__(self, plan: Plan, ledger: Ledger) -> None:
-        self.space, self.ledger = plan.space, ledger
+        self.plan, self.space, self.ledger = plan, plan.space, ledger
         self.requests = requests_in_force(plan, ledger)
         self.seeds = max(request.seeds for request in self.requests)
         self.ranges = self._ranges()
@@ -38,11 +39,22 @@ class GridSearch:
         # With no more points than must finish first, rungs would only cost time.
         several_points = len(points(self.space.nuisance, min(plan.request.trials, FEWEST_FINISHED + 1)))
         self.prunes = plan.execution.prune and (bool(self.ranges) or several_points > FEWEST_FINISHED)
-        self.sampler = Sampler(plan, ledger, self.configurations, [space for space, _ in self.ranges], self.seeds)
+        self.sampler = Sampler(
+            plan, ledger, self.configurations, [space for space, _ in self.ranges], lambda _: self.seeds
+        )
 
     @property
     def unproposed(self) -> int:
         return len(self.known) + len(self.to_sample) * self.seeds
+
+    @property
+    def on_demand(self) -> int:
+        return 0 if self.known else self.unproposed
+
+    @property
+    def examples(self) -> list[Configuration]:
+        sampled = [self.space.configuration(points(space, 1)[0], sampled=True) for space, _ in self.ranges]
+        return [*self.configurations.values(), *sampled]
 
     @property
     def arms(self) -> int:
@@ -57,13 +69,16 @@ class GridSearch:
                 names.add(label(varied(axis)))
         return len(names) + from_ranges
 
+    def begin(self, workers: int, pack: int) -> None:
+        self.sampler.rebuild()
+
     def asks_for(self, slot: Slot) -> bool:
         return slot.stage == "search" and slot.configuration.name in self.configurations and slot.seed < self.seeds
 
     def propose(self) -> list[Slot]:
         if self.known or not self.to_sample:
             slots, self.known = self.known, []
-            return slots
+            return builders_first(self.plan, slots)
         configuration = self.sampler.propose(*self.to_sample.popleft())
         self.configurations[configuration.name] = configuration
         return self._slots([configuration])

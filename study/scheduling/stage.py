@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from study.storage.history import History
-from study.storage.records import Record, Slot
+from study.storage.records import Configuration, Record, Request, Slot
 
 
 class Stage(Protocol):
@@ -22,6 +22,30 @@ class Stage(Protocol):
 
     def tell(self, record: Record) -> None:
         """Take note that one of its trials has ended."""
+
+
+class Search(Stage, Protocol):
+    requests: list[Request]
+    """Those in force."""
+    configurations: dict[str, Configuration]
+    """Those that it knows it may train, by name."""
+    seeds: int
+    prunes: bool
+
+    @property
+    def arms(self) -> int:
+        """How many the axis has, or may come to have."""
+
+    @property
+    def on_demand(self) -> int:
+        """The trials that it could propose now, and holds back until a worker is free."""
+
+    @property
+    def examples(self) -> list[Configuration]:
+        """Configurations like those that it will train, for estimates of their cost."""
+
+    def begin(self, workers: int, pack: int) -> None:
+        """Get ready for this many workers, each of which trains up to `pack` trials at once."""
 
 
 def unsettled(slots: list[Slot], history: History) -> list[Slot]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from study.analysis.definition import Definition
+from study.analysis.race import Estimate, RaceResult
 from study.analysis.table import Audit
 from study.storage.records import Configuration, Launch, Record, Slot
 from study.storage.upgrade import upgrade_configuration, upgrade_definition, upgrade_launch
@@ -29,10 +30,18 @@ class Outcome:
     ended_search_trials: int
     round_has_ended: bool
     """Whether there was a confirm round, with all its seeds."""
+    race: RaceResult | None
+    """How its race ended, if it ran one to the end."""
+
+    @property
+    def search_trials(self) -> int:
+        return self.race.trials if self.race else self.launch.search_trials
 
     @property
     def search_has_ended(self) -> bool:
-        return self.ended_search_trials >= self.launch.search_trials
+        if self.launch.request.budget and not self.race:
+            return False
+        return self.ended_search_trials >= self.search_trials
 
     @property
     def is_complete(self) -> bool:
@@ -65,6 +74,11 @@ class History:
         """The last of each audited trial, the latest last."""
         self.val_images = self.val_commonest = 0
         """How many validation images there are, and how many of them the commonest class has."""
+        self.last_race: RaceResult | None = None
+        self.search_seconds = 0.0
+        """The time from each launch's start to its last search result, summed."""
+        self._timed_until_ms = 0
+        self._race_of_launch: RaceResult | None = None
         self._earlier_outcomes: list[Outcome] = []
 
     @property
@@ -80,7 +94,8 @@ class History:
         launch, last_round = self.launches[-1], len(self.rounds)
         ended = [record.slot.round for record in self.records if record.state != "unfinished" and self.counts(record)]
         wanted = len(self.rounds[-1]) * launch.round_seeds if self.rounds else 0
-        return Outcome(launch, len(self.records), last_round, ended.count(0), 0 < wanted <= ended.count(last_round))
+        round_has_ended = 0 < wanted <= ended.count(last_round)
+        return Outcome(launch, len(self.records), last_round, ended.count(0), round_has_ended, self._race_of_launch)
 
     def apply(self, event: dict[str, Any]) -> None:
         match event["event"]:
@@ -90,6 +105,8 @@ class History:
                 self._apply_study(event)
             case "launch":
                 self._apply_launch(event)
+            case "race":
+                self._apply_race(event)
             case "round":
                 self.rounds.append(event["configurations"])
             case "trial":
@@ -130,6 +147,12 @@ class History:
         if self.launches:
             self._earlier_outcomes.append(self._outcome())
         self.launches.append(launch)
+        self._race_of_launch, self._timed_until_ms = None, event["time_ms"]
+
+    def _apply_race(self, event: dict[str, Any]) -> None:
+        stored = {key: event[key] for key in RaceResult.__dataclass_fields__}
+        stored["estimates"] = {name: Estimate(*estimate) for name, estimate in event["estimates"].items()}
+        self.last_race = self._race_of_launch = RaceResult(**stored)
 
     def _apply_trial(self, event: dict[str, Any]) -> None:
         stored = event["configuration"]
@@ -165,6 +188,9 @@ class History:
             record.has_unknown_checkpoints = True
         elif event["digest"]:
             record.digests.append(event["digest"])
+        if record.slot.stage == "search":
+            self.search_seconds += max(0, event["time_ms"] - self._timed_until_ms) / 1000
+            self._timed_until_ms = event["time_ms"]
         if record.state != "unfinished":
             record.ended_ms = event["time_ms"]
         if event.get("rung"):

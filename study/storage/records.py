@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 from study.analysis.definition import Dimension, dimensions_from_json, dimensions_to_json
+from study.analysis.race import Budget
 from trainables.config import Params
 from trainables.training.messages import Point, State
 
@@ -19,13 +20,17 @@ class Request:
     trials: int
     confirm_seeds: int
     """It is 0 for no confirm stage."""
+    budget: Budget | None = None
+    """A race has one, and an even grid does not."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"axis": dimensions_to_json(self.axis)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(dimensions_from_json(stored["axis"]), stored["seeds"], stored["trials"], stored["confirm_seeds"])
+        budget = Budget(**stored["budget"]) if stored["budget"] else None
+        axis = dimensions_from_json(stored["axis"])
+        return cls(axis, stored["seeds"], stored["trials"], stored["confirm_seeds"], budget)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +41,7 @@ class Launch:
     requests: list[Request]
     """All that are in force: its own, and those that earlier launches finished."""
     search_trials: int
+    """A race may need fewer."""
     round_seeds: int
     """The seeds that each finalist of a confirm round has."""
     withdrawn: frozenset[int]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from study.analysis.chance import is_at_chance
 from study.analysis.definition import Definition, Dimension
+from study.analysis.race import DEVIATION, ESTIMATE, RaceResult
 from study.analysis.table import About, Extension, Row, Table
 from study.base.text import command, in_order
 from study.storage.history import Outcome
@@ -78,6 +79,14 @@ def row(ledger: Ledger, record: Record) -> Row:
     }
 
 
+def estimated(cells: Row, race: RaceResult | None) -> Row:
+    """Return a search trial's row with what the race believes of its configuration."""
+    if race is None or cells["stage"] != "search" or cells["configuration"] not in race.estimates:
+        return cells
+    estimate = race.estimates[cells["configuration"]]
+    return cells | {ESTIMATE: estimate.score, DEVIATION: estimate.deviation}
+
+
 def _is_at_chance(ledger: Ledger, record: Record) -> bool:
     if record.state != "complete" or not ledger.definition.objective.is_accuracy:
         return False
@@ -88,7 +97,9 @@ def results_table(ledger: Ledger) -> Table:
     """The study as it is, or while an extension is unfinished, as it was when it last had all its trials."""
     outcomes = ledger.outcomes
     shown = next((outcome for outcome in reversed(outcomes) if outcome.is_complete), outcomes[-1])
-    rows: list[Row] = [row(ledger, record) | {"counted": shown.counts(record)} for record in ledger.records]
+    rows: list[Row] = [
+        estimated(row(ledger, record), shown.race) | {"counted": shown.counts(record)} for record in ledger.records
+    ]
     for cells in rows:
         cells |= {key: None for key in ("checkpoint", "best_checkpoint") if cells[key] and not is_whole(cells[key])}
     return Table(
@@ -104,8 +115,8 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
     configurations = [record.slot.configuration for record in ledger.records if shown.counts(record)]
     space, extension = _dimensions(launch, ledger.definition), None
     if latest.launch.options != launch.options:
-        ended, wanted = latest.ended_search_trials, latest.launch.search_trials
-        extension = Extension(ended, wanted, options_here(ledger, latest.launch))
+        wanted = None if launch.request.budget and not latest.race else latest.search_trials
+        extension = Extension(latest.ended_search_trials, wanted, options_here(ledger, latest.launch))
     return About(
         study=ledger.folder.name,
         question=launch.question,
@@ -113,7 +124,9 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
         space=space,
         sampled=any(c.from_range for c in configurations),
         fitted=list(dict.fromkeys(c.arm for c in configurations if c.sampled and not c.from_range)),
-        search_trials=launch.search_trials,
+        search_trials=shown.search_trials,
+        budget=launch.request.budget,
+        race=shown.race,
         confirm_seeds=launch.round_seeds,
         confirm_all=launch.confirm_all,
         eigenvalues=launch.eigenvalues,

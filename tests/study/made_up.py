@@ -37,17 +37,19 @@ class Launcher:
         plan = make_plan(*sweep, scale="smoke", typed=typed, options=flags, **flags)
         return self.run(plan, self.folder, score, stop_after)
 
-    def command(self, line, score):
+    def command(self, line, score, stop_after=None):
         """Launch as a command line says."""
         given = launch.make_context("launch", shlex.split(line.removeprefix("python -m study.launch"))).params
-        flags = {key: given[key] for key in ("scale", "data", "seeds", "trials", "audit_size", "name", "prune")}
+        flags = {
+            key: given[key] for key in ("scale", "data", "seeds", "trials", "budget", "audit_size", "name", "prune")
+        }
         options = flags | {key: given[key] for key in ("sweep", "confirm_seeds", "no_confirm")}
         flags["confirm_seeds"] = 0 if given["no_confirm"] else given["confirm_seeds"]
         plan = make_plan(
             *find_sweep(given["sweep"]), typed=given["settings"], options=options, store=Store(self.store), **flags
         )
         self.folder = self.store / plan.name
-        return self.run(plan, self.folder, score)
+        return self.run(plan, self.folder, score, stop_after)
 
     def run(self, plan, folder, score, stop_after=None):
         ledger, ran = Ledger(folder), []
@@ -56,7 +58,7 @@ class Launcher:
             schedule = Schedule(plan, ledger)
             predicted = schedule.left
             record_launch(schedule, "no hardware")
-            schedule.search.sampler.rebuild()
+            schedule.search.begin(workers=1, pack=1)
             while len(ran) != stop_after:
                 schedule.advance()
                 if not schedule.startable:

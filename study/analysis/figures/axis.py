@@ -19,6 +19,7 @@ from study.analysis.figures.canvas import (
     out_of_sight,
     symbol,
 )
+from study.analysis.race import Estimate
 from study.analysis.ranking import Standing
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
@@ -61,6 +62,8 @@ def _against(
         style: dict[str, Any] = {"color": color, "rasterized": len(seeds) > MOST_VECTOR_POINTS}
         axes.plot(*zip(*seeds, strict=True), ".", alpha=0.4, **style)
         axes.plot(xs, [fmean(arm.values(metric)) for arm in line], "o-" if joined else "o", label=label, **style)
+    if metric == about.objective.key("val"):
+        _draw_estimates(axes, [(places[arm.at(key)], arm.estimate) for arm in arms if arm.eligible and arm.estimate])
     if broken := [places[arm.at(key)] for arm in arms if arm.complete != arm.rows]:
         axes.plot(broken, [0.02] * len(broken), "kx", transform=axes.get_xaxis_transform(), label="diverged or failed")
     if metric == COLLAPSE and about.eigenvalues:
@@ -76,6 +79,13 @@ def _against(
     if metric == COLLAPSE:
         axes.set_ylim(-3, 103)
     return finish(axes, f"{METRICS[metric]} against {key}")
+
+
+def _draw_estimates(axes: Axes, estimates: list[tuple[Any, Estimate]]) -> None:
+    if estimates:
+        xs, scores, deviations = zip(*((x, *estimate) for x, estimate in estimates), strict=True)
+        label = "the race's estimate, ±2 s.d."
+        axes.errorbar(xs, scores, 2 * np.array(deviations), fmt="_", color="0.35", capsize=2, zorder=1, label=label)
 
 
 def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
