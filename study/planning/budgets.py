@@ -1,4 +1,4 @@
-"""Whether a launch is a race, and on which budget. A stored study keeps its kind."""
+"""Whether a launch is a race, and on which budget."""
 
 from study.analysis.race import Budget
 from study.analysis.suggestions import MAX_TRIALS
@@ -11,10 +11,7 @@ def budget_in_force(typed: str | None, stored: History | None, trials: int | Non
     budget = None if typed is None else Budget.parse(str(typed))
     if stored:
         finished = [outcome.launch for outcome in stored.outcomes if outcome.search_has_ended]
-        earlier = (finished or stored.launches)[-1].request.budget
-        if budget and not earlier:
-            raise BadInput("this study is an even grid, and --budget is for a race; choose another --name")
-        budget = budget or earlier
+        budget = budget or (finished or stored.launches)[-1].request.budget
     if budget is None:
         return None
     if trials:

@@ -128,6 +128,9 @@ def require_same_study(plan: Plan, ledger: Ledger) -> None:
     """Refuse to mix trials that were run on other terms. The user's code may change until it has given a result."""
     if not ledger.id:
         return
+    if ledger.launches and bool(ledger.launches[0].request.budget) != bool(plan.request.budget):
+        kind_then = "an even grid, which takes no --budget" if plan.request.budget else "a race, which needs --budget"
+        raise BadInput(f"the study '{ledger.folder.name}' is {kind_then}; choose another --name")
     stored = _with_every_parameter(ledger.definition, plan.methods)
     before = replace(stored, source=stored_digest(ledger, plan.methods.values())).in_words()
     now = plan.definition.in_words()

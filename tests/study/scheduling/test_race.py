@@ -202,7 +202,7 @@ def test_optuna_has_each_configuration_that_was_tried(go):
         (None, "--budget 20 --prune", "--prune is for an even grid"),
         (None, "--budget 100001", "the limit"),
         ("--budget 7", "--trials 3", "--trials is for an even grid"),
-        ("--seeds 1", "--budget 20", "this study is an even grid"),
+        ("--seeds 1", "--budget 20", "the study 's' is an even grid"),
     ],
 )
 def test_refusals(go, earlier, flags, cause):
