@@ -10,7 +10,7 @@ from study.analysis.race_surface import Surface, matern
 
 FEWEST_RESULTS = 4  # before the model guides a choice
 TRIALS_PER_REPEAT = 6  # at least one trial in this many repeats a candidate, which is what measures the noise
-SPREAD_LENGTH = 0.4  # trials closer than about this share of a parameter's range crowd each other
+SPREAD_LENGTH = 0.4  # trials further apart than this share of a parameter's range never crowd each other
 SPREAD_SAMPLE = 128
 
 
@@ -33,7 +33,8 @@ def next_candidate(
     chosen = np.array([*tried, *pending], dtype=int)
     awaiting = candidates.awaiting_first_trial(chosen)
     is_opening = bool(awaiting.any())
-    if np.isfinite(merits).sum() < FEWEST_RESULTS or (is_opening and candidates.has_single_arms):
+    has_results = len(merits) >= FEWEST_RESULTS and np.isfinite(merits).any()
+    if not has_results or (is_opening and candidates.has_single_arms):
         return _least_crowded(candidates, chosen, awaiting)
 
     posterior = fit(candidates, tried, merits, may_lead)
@@ -46,10 +47,12 @@ def _least_crowded(candidates: Candidates, chosen: np.ndarray, awaiting: np.ndar
     """The candidate that best makes the chosen ones a fair sample of all (kernel herding), so the first is central."""
     counts = np.bincount(chosen, minlength=len(candidates))
     eligible = np.flatnonzero(awaiting if awaiting.any() else counts == counts.min())
+    spacing = (len(chosen) + 1) ** (-1 / max(len(candidates.categorical), 1))
+    length = min(SPREAD_LENGTH, spacing)
 
     def closeness(others: np.ndarray) -> np.ndarray:
         axis, nuisances = candidates.squared_distances(eligible, others)
-        return matern((axis + nuisances) / SPREAD_LENGTH**2).sum(axis=1)
+        return matern((axis + nuisances) / length**2).sum(axis=1)
 
     sample, recent = candidates.shuffled[:SPREAD_SAMPLE], chosen[-SPREAD_SAMPLE:]
     return int(eligible[(closeness(sample) / len(sample) - closeness(recent) / (len(recent) + 1)).argmax()])
