@@ -29,6 +29,7 @@ from study.storage.results import options_here, results_table
 from study.storage.store import FULL, Store, cannot_write, unwritable
 from study.tracking.promotion import discard_export, export_winner
 from study.tracking.tracker import Tracker
+from trainables.evaluation.references import score_references
 from trainables.versions import code_version, versions
 
 
@@ -149,6 +150,7 @@ def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
                 _train(schedule, workers, interrupt)
             if not interrupt.stopping:
                 schedule.ledger.note_mended()
+                _score_references(schedule.plan, schedule.ledger)
                 _audit(schedule.plan, schedule.ledger, workers, interrupt)
     except Exception as error:
         broke = f"{traceback.format_exc()}The run broke; launch again to go on from here."
@@ -176,6 +178,15 @@ def _discard_lost_finalists(schedule: Schedule) -> bool:
         say(f"The checkpoint of trial {record.trial} is missing or damaged, so it is trained again.")
         ledger.discard(record.trial)
     return bool(lost)
+
+
+def _score_references(plan: Plan, ledger: Ledger) -> None:
+    """The test split stays closed until a confirm round has opened it."""
+    splits = ["val", "test"] if ledger.rounds else ["val"]
+    is_scored = f"{splits[-1]}/clean_accuracy" in ledger.references.get("pixels", {})
+    if plan.references and not is_scored and any(record.state == "complete" for record in ledger.records):
+        params = plan.space.surveyed[0][0].params
+        ledger.append("references", references=score_references(plan.data, params, plan.objective, splits))
 
 
 def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -> None:

@@ -16,10 +16,14 @@ Params = dict[str, Any]
 Widths = NewType("Widths", str)
 """Hidden layer widths, written `256x256`, or `none`."""
 
-KINDS = ("bool", "int", "float", "str", "Widths")
+Penalties = NewType("Penalties", str)
+"""A probe's path of penalties, written `0.01,0.1,1`. It is one value, because a trial tries them all."""
+
+KINDS = ("bool", "int", "float", "str", "Widths", "Penalties")
 """The types of parameter that a sweep or `--set` can give values to."""
 
 MAX_WIDTH = 16_384
+PENALTY_BOUNDS = (1e-8, 1e4)
 
 Number = TypeVar("Number", int, float)
 Default = TypeVar("Default")
@@ -98,6 +102,10 @@ def layer_widths(widths: str) -> list[int]:
     return [] if widths == "none" else [int(width) for width in widths.split("x")]
 
 
+def penalty_values(penalties: str | float) -> list[float]:
+    return [float(penalty) for penalty in str(penalties).split(",")]
+
+
 def kind(parameter: Field[Any]) -> str:
     """Which of `KINDS` a parameter's values have, None aside. Any other type is returned as it is written."""
     types = _type_names(parameter) - {"None", "NoneType", "Optional", "Union", "typing"}
@@ -170,6 +178,12 @@ class Config:
     """PGD steps of the scoring attack."""
     attack_reach: float = with_role(bounded(2.5, 1, 100), Role.SCORING)
     """The total length of those steps, in units of `eps`."""
+    attack: str = added(with_role(one_of("worst", "pgd"), Role.SCORING), earlier="pgd")
+    """`worst` is each image's worst of PGD on the cross-entropy and on the margin. `pgd` is the first alone."""
+    probe_penalty: Penalties = added(
+        with_role(Penalties("0.0001,0.001,0.01,0.03,0.1,0.3,1,10"), Role.SCORING), earlier="0.0001"
+    )
+    """The L2 penalties of the probes that a trial chooses among, on validation images."""
 
     def __post_init__(self) -> None:
         for parameter in fields(self):

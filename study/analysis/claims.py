@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from study.analysis.chance import is_at_chance
 from study.analysis.intervals import holm_intervals, paired, sampling_error
 from study.analysis.ranking import Standing
 from study.analysis.table import About
+from trainables.chance import is_at_chance
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from statistics import fmean, stdev
+from statistics import fmean, median_low, stdev
 from typing import NamedTuple
 
-from study.analysis.chance import are_uneven
 from study.analysis.ranking import Standing, in_axis_order
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
+from trainables.chance import are_uneven
 
 HEADINGS = {
     "clean_accuracy": ("clean", 3),
@@ -84,6 +84,7 @@ def _accuracy_columns(standings: list[Standing], split: str, about: About) -> li
             for task in tasks
             for kind in ("robust", "clean")
         ),
+        Column("probe penalty", _usual_penalty),
         _mean("SSE", f"{split}/sse", 1),
         _mean("drift", f"{split}/drift", 2),
     ]
@@ -103,6 +104,11 @@ def _elbo_columns(split: str, about: About) -> list[Column]:
         _mean("exact ELBO", f"{split}/exact_elbo", 1),
         _mean("active latents", f"{split}/active_latents", 0),
     ]
+
+
+def _usual_penalty(standing: Standing) -> str:
+    penalties = standing.values("val/probe_penalty")
+    return f"{median_low(penalties):g}" if penalties else ""
 
 
 def _mean(heading: str, metric: str, digits: int) -> Column:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from study.analysis.chance import binomial_tail, is_above_chance
+from trainables.chance import binomial_tail, is_above_chance
 
 LEVEL = 0.01
 GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long")

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from study.analysis.audits import Audit
 from study.analysis.definition import Definition, Dimension
 from study.analysis.race import Budget, RaceResult
 from trainables.objective import Objective
-from trainables.threat_model import NORMS, Linf, ThreatModel
 
 Row = dict[str, Any]
 
@@ -19,36 +19,6 @@ class Extension(NamedTuple):
     search_trials: int | None
     """A race does not know this until it ends."""
     options: dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Audit:
-    """What strong attacks and the masking checks found of one trial's checkpoint, on some of the test images."""
-
-    trial: int
-    images: int
-    eps: float
-    accuracies: dict[str, float]
-    """`clean`, and under each attack."""
-    worst_case: float
-    """The share of images that withstand every attack."""
-    checks: list[dict[str, Any]]
-    settings: dict[str, dict[str, Any]]
-    warnings: list[str]
-    radii: list[float]
-    curves: dict[str, list[float]]
-    """Each finalist's accuracy under PGD at those radii."""
-    examples: dict[str, Any]
-    norm: str = Linf.norm
-    """The norm of `eps` and `radii`. A stored audit that names none was made under L∞."""
-
-    @property
-    def threat(self) -> ThreatModel:
-        return NORMS[self.norm](self.eps)
-
-    @property
-    def passed(self) -> bool:
-        return all(check["passed"] for check in self.checks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +48,8 @@ class About:
     rounds: list[list[str]]
     """The configurations that each round confirms, the winner first."""
     audits: list[Audit]
+    references: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Each reference's metrics, by its name."""
     classes: dict[str, list[int]]
     """Each class's training, validation and test images."""
     length_keys: dict[str, str]

@@ -4,16 +4,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from study.analysis.chance import are_uneven
+from study.analysis.audits import Audit, audits_in_words
 from study.analysis.claims import Claim, Margin, claims_in_words, weigh
 from study.analysis.doubts import doubts, mishaps
-from study.analysis.intervals import binomial_interval
 from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
 from study.analysis.rivals import rivalry
 from study.analysis.suggestions import Doubt, more_confirm_seeds, with_audit, with_confirm_stage
-from study.analysis.table import About, Audit, Row, Table
+from study.analysis.table import About, Row, Table
+from study.analysis.yardsticks import equal_clean_in_words, references_in_words, references_on
 from study.base.text import command, format_value, pluralize
+from trainables.chance import are_uneven
 from trainables.objective import ELBO
 
 
@@ -34,6 +35,8 @@ class Verdict:
     """The arms that tie with the winner on validation."""
     settled: bool = False
     """Whether a race found nothing plausibly better, or an even grid told every other arm from the winner."""
+    references: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Each reference's clean and robust accuracy: on the test split if the winner is confirmed, else on validation."""
 
     @property
     def sentences(self) -> list[str]:
@@ -74,7 +77,9 @@ def judge(table: Table) -> Verdict:
     claims = weigh(confirmed, ranked, about)
     if confirmed:
         scores |= _scores(confirmed[0], "test") | ({"test/worst_case_accuracy": audit.worst_case} if audit else {})
-        findings += [*_scores_in_words(confirmed[0], about), *_audited(audit), *claims_in_words(claims, about)]
+        findings += [*_scores_in_words(confirmed[0], about), *audits_in_words(audit), *claims_in_words(claims, about)]
+        measured = [claim.theirs for claim in claims if claim.margin and claim.ours is confirmed[0]]
+        findings += equal_clean_in_words(confirmed[0], [side for side in measured if side.baseline])
         unsure = list(_weak_evidence(best, claims, audit, about))
     else:
         findings += _scores_in_words(winner, about)
@@ -83,11 +88,24 @@ def judge(table: Table) -> Verdict:
     if best["checkpoint"] is None:
         again = with_confirm_stage(about) if best["stage"] == "confirm" else command(about.options)
         unsure.insert(0, Doubt("Its checkpoint is missing or damaged; launching again trains that trial anew.", again))
+    split = "test" if confirmed else "val"
+    findings += references_in_words(confirmed[0] if confirmed else winner, split, about)
     rivals = rivalry(winner, ranked, about)
     findings += rivals.findings
     all_doubts = [*unsure, *doubts(winner, confirmed, ranked, rivals, table), *mishaps(table)]
     margins = [claim.margin for claim in claims if claim.margin]
-    return Verdict(findings, all_doubts, best, scores, margins, confirmed, audit, rivals.ties, rivals.settled)
+    return Verdict(
+        findings,
+        all_doubts,
+        best,
+        scores,
+        margins,
+        confirmed,
+        audit,
+        rivals.ties,
+        rivals.settled,
+        references_on(split, about),
+    )
 
 
 def best_trials(table: Table) -> list[Row]:
@@ -106,28 +124,6 @@ def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: A
     if any(claim.needs_more_seeds for claim in claims):
         sentence = f"With {pluralize(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
         yield Doubt(sentence, more_confirm_seeds(about))
-
-
-def _audited(audit: Audit | None) -> Iterator[str]:
-    if audit is None:
-        return
-    low, high = binomial_interval(audit.worst_case, audit.images)
-    yield (
-        f"Audit of its best checkpoint on {audit.images:,} test images: clean {audit.accuracies['clean']:.3f}, "
-        f"PGD {audit.accuracies['pgd']:.3f}, worst case {audit.worst_case:.3f} (95% interval {low:.3f} to {high:.3f}) "
-        f"with strong PGD and AutoAttack{'; it passes the masking checks' * audit.passed}."
-    )
-    failed = {check["name"]: check["finding"] for check in audit.checks if not check["passed"]}
-    if "chance" in failed:
-        yield f"It has collapsed to chance ({failed['chance']}), so it is not registered."
-        return
-    if too_few := failed.pop("too few images", None):
-        yield f"There are too few images to tell it from chance ({too_few}), so it is not registered."
-    if failed:
-        yield (
-            f"It fails {len(failed)} of the checks for gradient masking ({'; '.join(failed.values())}). "
-            "Do not trust its PGD figures or their margins; it is not registered."
-        )
 
 
 def _confirmed(table: Table, winner: Standing) -> list[Standing]:
@@ -167,7 +163,8 @@ def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
         yield f"{opening}: {about.objective.label} {about.objective.format(scores[about.objective.key(split)])}."
         return
     eps, steps = about.definition.value("eps"), about.definition.value("attack_steps")
-    attack = f"PGD, eps {format_value(eps)}, {steps} steps"
+    losses = "" if about.definition.value("attack") == "pgd" else " on two losses"
+    attack = f"PGD{losses}, eps {format_value(eps)}, {steps} steps"
     lost = f"; {standing.mishaps}" if standing.mishaps else ""
     if standing.complete != standing.rows:
         lost += ", and a lost seed counts as 0"

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from study.analysis.audits import Audit
 from study.analysis.masking import above_chance, masking_checks
-from study.analysis.table import Audit, Row
+from study.analysis.table import Row
 from study.analysis.verdict import Verdict
 from study.auditing.attacker import Attacker, Job
 from study.planning.plan import Plan

@@ -13,6 +13,8 @@ from trainables.errors import BadInput, unknown
 from trainables.method import Method
 
 FLAGS = ("seeds", "trials", "confirm_seeds", "audit_size", "data", "scale")
+CHOICES = ("baselines", "references")
+"""The keys of `--set` that are no parameters."""
 
 
 def keys_with(methods: Iterable[type[Method]], role: Role) -> list[str]:
@@ -24,7 +26,7 @@ def read_space(given: Mapping[str, Setting], methods: Sequence[type[Method]]) ->
     """Check each setting against every method that has its key."""
     configs = [method.parameters_by_name() for method in reversed(methods)]
     keys, files = sorted({key for config in configs for key in config}), keys_with(methods, Role.FILE)
-    if reserved := set(keys) & {*COLUMNS, *FLAGS, "baselines"}:
+    if reserved := set(keys) & {*COLUMNS, *FLAGS, *CHOICES}:
         raise BadInput(f"a method may not have a parameter named {reserved.pop()}: that name is taken")
     if strangers := [key for key in given if key not in keys]:
         raise unknown("key", strangers[0], keys)

@@ -74,6 +74,8 @@ class Plan:
     confirm_all: bool
     audit_size: int
     """It is 0 for no audit."""
+    references: bool
+    """Whether raw pixels and the commonest class are scored too."""
     execution: Execution
     origin: Origin
 

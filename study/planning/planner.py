@@ -11,7 +11,7 @@ from search_spaces.catalogue import BUILT_IN
 from study.analysis.suggestions import audit_images
 from study.base.text import label
 from study.planning import settings
-from study.planning.arms import FLAGS, checked_arm, choose_names, keys_with, read_space
+from study.planning.arms import CHOICES, FLAGS, checked_arm, choose_names, keys_with, read_space
 from study.planning.budgets import budget_in_force
 from study.planning.commas import other_reading
 from study.planning.distributions import Space, as_dimensions, contains, grid_size, has_range, listed_values
@@ -81,7 +81,7 @@ def make_plan(
     axis: Space = {}
     if len(arms) > 1:
         axis["method"] = CategoricalDistribution(choose_names("method", asked.get("method"), [a.name for a in arms]))
-    own = read_space({key: text for key, text in asked.items() if key not in ("baselines", *axis)}, methods)
+    own = read_space({key: text for key, text in asked.items() if key not in (*CHOICES, *axis)}, methods)
     recipe = read_space(checked_in, [arm.method for arm in (*arms, *declared)])
     space = {key: choice for key, choice in recipe.items() if key not in kept.keys} | kept.tuned | own
     axis |= _take_axis(space, sweep, arms, methods)
@@ -137,6 +137,7 @@ def make_plan(
         ),
         confirm_all=sweep_name.startswith("compare_") if sweep.confirm_all is None else sweep.confirm_all,
         audit_size=usual_audit_size if audit_size is None else audit_size,
+        references=_wants_references(asked) and objective.attacked,
         execution=Execution(**execution),
         origin=Origin(
             options=options,
@@ -153,11 +154,18 @@ def make_plan(
 def _split_settings(typed: Sequence[str], sweep: Sweep) -> dict[str, str]:
     methods = [checked_arm(arm).method for arm in (*sweep.members, *sweep.baselines)]
     keys = [key for method in methods for key in method.parameters_by_name()]
-    asked = settings.split_settings(typed, [*keys, *FLAGS, "baselines", "method"], keys_with(methods, Role.FILE))
+    asked = settings.split_settings(typed, [*keys, *FLAGS, *CHOICES, "method"], keys_with(methods, Role.FILE))
     for flag in FLAGS:
         if flag in asked:
             raise BadInput(f"{flag} is not a parameter; use --{flag.replace('_', '-')} {asked[flag]}")
     return asked
+
+
+def _wants_references(asked: Mapping[str, str]) -> bool:
+    choice = asked.get("references", "all").lower()
+    if choice not in ("all", "none"):
+        raise unknown("value of references", choice, ["all", "none"])
+    return choice == "all"
 
 
 def _usual_name(sweep_name: str, sweep: Sweep, scale: str, data: str | None) -> str:

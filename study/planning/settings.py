@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import Field
+from dataclasses import Field, dataclass
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
@@ -12,11 +12,16 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from search_spaces.sweep import Setting
 from study.base.text import format_value, in_order, join_list
 from study.planning.commas import refuse_ambiguous
-from trainables.config import KINDS, Value, check, is_optional, kind
+from trainables.config import KINDS, PENALTY_BOUNDS, Value, bounded, check, is_optional, kind
 from trainables.errors import BadInput
 
 TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 GREEK = {"ρ": "rho", "σ2": "sigma2", "γ": "gamma", "τ": "tau", "β": "beta"}
+
+
+@dataclass
+class _OnePenalty:
+    probe_penalty: float = bounded(0.01, *PENALTY_BOUNDS)
 
 
 def split_settings(typed: Iterable[str], names: Collection[str] = (), files: Collection[str] = ()) -> dict[str, str]:
@@ -57,6 +62,8 @@ def split_list(text: str) -> list[str]:
 
 def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
     """A range, or the sorted values of a list; a fixed value is a list of one."""
+    if kind(parameter) == "Penalties":
+        return CategoricalDistribution([_penalty_path(parameter, setting)])
     if isinstance(setting, FloatDistribution | IntDistribution):
         if setting.step != (1 if isinstance(setting, IntDistribution) else None):
             raise BadInput(f"{parameter.name} has a range with a step; list its values instead")
@@ -72,6 +79,15 @@ def distribution(parameter: Field[Any], setting: Setting) -> BaseDistribution:
     if "," in setting or scale not in ([], ["log"]):
         raise BadInput(f"{parameter.name}={setting} is not one range; write LOW:HIGH or LOW:HIGH:log")
     return _range(parameter, low, high, log=bool(scale))
+
+
+def _penalty_path(parameter: Field[Any], setting: Setting) -> str:
+    """Read penalties as any list of numbers is read, and join them into one value."""
+    penalty = _OnePenalty.__dataclass_fields__["probe_penalty"]
+    listed = distribution(penalty, setting)
+    if not isinstance(listed, CategoricalDistribution):
+        raise BadInput(f"{parameter.name} takes a list and not a range, such as {parameter.name}=0.01,0.1,1")
+    return ",".join(map(format_value, listed.choices))
 
 
 def value(parameter: Field[Any], text: str) -> Value:

@@ -66,6 +66,7 @@ class Answer:
             "margins": [asdict(margin) for margin in self.verdict.margins],
             "ties": self.verdict.ties,
             "settled": self.verdict.settled,
+            "references": self.verdict.references,
         }
 
 

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from study.analysis.audits import Audit
 from study.analysis.definition import Definition
 from study.analysis.race import Estimate, RaceResult
-from study.analysis.table import Audit
 from study.storage.records import Configuration, Launch, Record, Slot
 from study.storage.upgrade import upgrade_configuration, upgrade_definition, upgrade_launch
 from trainables.errors import BadInput
@@ -72,6 +72,8 @@ class History:
         self.configurations: dict[str, Configuration] = {}
         self.audits: dict[int, Audit] = {}
         """The last of each audited trial, the latest last."""
+        self.references: dict[str, dict[str, float]] = {}
+        """Each reference's metrics, by its name."""
         self.val_images = self.val_commonest = 0
         """How many validation images there are, and how many of them the commonest class has."""
         self.last_race: RaceResult | None = None
@@ -120,6 +122,8 @@ class History:
                 fresh = Record(old.trial, old.slot, old.started_ms, attempts=old.attempts)
                 self.records[old.trial] = self.by_key[old.slot.key] = fresh
                 self.audits.pop(old.trial, None)
+            case "references":
+                self.references = event["references"]
             case "audit":
                 self._apply_audit(Audit(**event["audit"]), event["time_ms"])
 

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.chance import is_at_chance
 from study.analysis.definition import Definition, Dimension
 from study.analysis.race import DEVIATION, ESTIMATE, RaceResult
 from study.analysis.table import About, Extension, Row, Table
@@ -18,6 +17,7 @@ from study.base.text import command, in_order
 from study.storage.history import Outcome
 from study.storage.ledger import Ledger, is_whole
 from study.storage.records import Launch, Record
+from trainables.chance import is_at_chance
 from trainables.files import write_atomically
 
 if TYPE_CHECKING:
@@ -132,6 +132,7 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
         eigenvalues=launch.eigenvalues,
         rounds=ledger.rounds[: shown.rounds],
         audits=list(ledger.audits.values()),
+        references=ledger.references,
         classes=launch.classes,
         length_keys=launch.length_keys,
         commands=list(dict.fromkeys(command(options_here(ledger, earlier)) for earlier in ledger.launches)),

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
-from study.analysis.table import Audit
+from study.analysis.audits import Audit
 from study.base.digests import file_digest
 from study.storage.ledger import Ledger
 from study.tracking.experiment import STUDY_TAG, belongs_to, existing_model, possible_names

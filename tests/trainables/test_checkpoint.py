@@ -6,8 +6,9 @@ import trainables
 from trainables.checkpoint import from_bytes, scored_checkpoint, to_bytes
 from trainables.data.named import load_data
 from trainables.errors import BadInput
-from trainables.evaluation.scores import fit_classifiers
+from trainables.evaluation.scores import score_alone
 from trainables.methods import VAE
+from trainables.objective import ELBO
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +16,7 @@ def content():
     data = load_data("color-digits", {"train_size": 100, "val_size": 10, "test_size": 10})
     method = VAE.create({"latent": 4, "encoder": "8", "decoder": "none"}, data.shape, 0)
     method.prepare(data)
-    return scored_checkpoint(method, fit_classifiers(method, data), seed=0)
+    return scored_checkpoint(method, score_alone(method, data, ["val"], 0, ELBO).classifiers, seed=0)
 
 
 def load(tmp_path, content, task=None):

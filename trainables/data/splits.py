@@ -63,6 +63,10 @@ class Split:
         """At most `n` images, in a fixed random order. Asking for more keeps the earlier ones."""
         return self[torch.randperm(len(self), generator=stream("cpu", "spread"))[:n]]
 
+    def chunks(self) -> list[slice]:
+        """Return slices that cover it, each small enough to go through a network at once."""
+        return [slice(first, first + CHUNK) for first in range(0, len(self), CHUNK)]
+
     def fingerprint(self) -> str:
         return _digest([self])
 

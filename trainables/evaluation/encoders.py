@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from trainables.attacks.losses import Model
@@ -29,8 +30,13 @@ class Encoders(ABC):
         """Map each member's images to its features. The caller puts the first method in eval mode."""
 
     @abstractmethod
+    def head(self, probe: Probe) -> Model:
+        """Return the function from features to logits, which have the classes on axis 1."""
+
     def with_probe(self, probe: Probe) -> Model:
-        """Return the function from images to logits, which have the classes on axis 1."""
+        """Return the function from images to logits."""
+        head = self.head(probe)
+        return lambda x: head(self.encode(x))
 
     @abstractmethod
     def classifiers(self, probe: Probe) -> list[Classifier]:
@@ -58,8 +64,8 @@ class SingleEncoder(Encoders):
     def encode(self, x: Tensor) -> Tensor:
         return self.method.encode(x)
 
-    def with_probe(self, probe: Probe) -> Model:
-        return Classifier(self.method, *probe)
+    def head(self, probe: Probe) -> Model:
+        return lambda features: F.linear(features, *probe)
 
     def classifiers(self, probe: Probe) -> list[Classifier]:
         return [Classifier(self.method, *probe)]

@@ -1,5 +1,7 @@
 """The linear softmax probe."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,7 +9,6 @@ from torch import Tensor, nn
 from trainables.method import Method
 from trainables.optimizers import LBFGS
 
-L2_PENALTY = 1e-4
 MAX_ITERATIONS = 100
 
 Probe = tuple[Tensor, Tensor]
@@ -44,21 +45,30 @@ class Classifier(nn.Module):
         return F.linear(features, self.weight, self.bias)
 
 
-def fit_probe(features: Tensor, labels: Tensor, classes: int, penalty: float = L2_PENALTY) -> Probe:
-    """Find the weight and bias that minimise mean cross-entropy + `penalty` / 2 · |weight|², by L-BFGS.
+def fit_probes(features: Tensor, labels: Tensor, classes: int, penalties: Sequence[float]) -> list[Probe]:
+    """For each penalty, find the weight and bias that minimise mean cross-entropy + penalty / 2 · |weight|².
 
     `features` is `[n, d]`, or `[members, n, d]` for several independent probes at once.
     """
-    *members, n, d = features.shape
     # Solving in whitened coordinates leaves the optimum where it is, and reaches it whatever the latents' scale.
     centre = features.mean(-2, keepdim=True)
     centred = features - centre
-    variances, axes = torch.linalg.eigh(centred.double().mT @ centred.double() / n)
-    whiten = (axes * (variances.clamp(min=0) + 100 * penalty).rsqrt()[..., None, :]).to(features.dtype)
+    variances, axes = torch.linalg.eigh(centred.double().mT @ centred.double() / features.shape[-2])
+    probes = []
+    for penalty in penalties:
+        whiten = (axes * (variances.clamp(min=0) + 100 * penalty).rsqrt()[..., None, :]).to(features.dtype)
+        weight, bias = _solve(centred, whiten, labels, classes, penalty)
+        probes.append((weight, (bias - weight @ centre.mT)[..., 0]))
+    return probes
+
+
+def _solve(centred: Tensor, whiten: Tensor, labels: Tensor, classes: int, penalty: float) -> tuple[Tensor, Tensor]:
+    """Return the weight and the `[classes, 1]` bias for centred features, by L-BFGS."""
+    *members, n, d = centred.shape
     # Classes before images: softmax over a short last axis is several times slower.
     whitened = (centred @ whiten).mT.contiguous()
-    weight = features.new_zeros(*members, classes, d, requires_grad=True)
-    bias = features.new_zeros(*members, classes, 1, requires_grad=True)
+    weight = centred.new_zeros(*members, classes, d, requires_grad=True)
+    bias = centred.new_zeros(*members, classes, 1, requires_grad=True)
     solver = LBFGS(
         [weight, bias], max_iter=MAX_ITERATIONS, history_size=10, tolerance_change=1e-7, line_search_fn="strong_wolfe"
     )
@@ -73,5 +83,4 @@ def fit_probe(features: Tensor, labels: Tensor, classes: int, penalty: float = L
         return loss.detach()
 
     solver.step(objective)
-    fitted = weight.detach() @ whiten.mT
-    return fitted, (bias.detach() - fitted @ centre.mT)[..., 0]
+    return weight.detach() @ whiten.mT, bias.detach()

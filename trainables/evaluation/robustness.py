@@ -9,10 +9,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from trainables.attacks.losses import Loss, Model, cross_entropy
+from trainables.attacks.losses import Loss, Model, cross_entropy, margin
 from trainables.attacks.pgd import pgd
 from trainables.config import Config
 from trainables.threat_model import ThreatModel, scoring_threat
+
+CLEAN, ROBUST = "clean_accuracy", "robust_accuracy"
+Flags = dict[str, Tensor]
+"""By `CLEAN` and `ROBUST`, the images that a classifier gets right."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class ScoringAttack:
 
     @classmethod
     def from_config(cls, config: Config) -> "ScoringAttack":
-        return cls(scoring_threat(config), config.attack_steps, config.attack_reach)
+        losses = (cross_entropy,) if config.attack == "pgd" else (cross_entropy, margin)
+        return cls(scoring_threat(config), config.attack_steps, config.attack_reach, losses)
 
     @torch.no_grad()
     def survivors(self, model: Model, x: Tensor, labels: Tensor, offset: Tensor, standing: Tensor) -> Tensor:

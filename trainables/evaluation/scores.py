@@ -1,7 +1,6 @@
 """Clean accuracy, robust accuracy and the method's own metrics, for one trial or for a stack."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -10,57 +9,62 @@ import torch
 from torch import Generator, Tensor
 
 from trainables.config import Config
-from trainables.data.splits import CHUNK, Data, Split
+from trainables.data.splits import Data, Split
 from trainables.errors import BadInput
 from trainables.evaluation.encoders import Encoders, SingleEncoder
-from trainables.evaluation.probe import Classifier, Probe, fit_probe
-from trainables.evaluation.robustness import ScoringAttack, is_right
+from trainables.evaluation.probe import Classifier
+from trainables.evaluation.probe_path import ProbePath
+from trainables.evaluation.robustness import CLEAN, ROBUST, Flags, ScoringAttack, is_right
 from trainables.method import Method
 from trainables.networks.modes import evaluating
 from trainables.objective import Objective
-from trainables.randomness import stream
 
-CLEAN, ROBUST = "clean_accuracy", "robust_accuracy"
 BALANCED = {CLEAN: "balanced_accuracy", ROBUST: "balanced_robust_accuracy"}
 
 
 class Scored(NamedTuple):
     classifiers: dict[str, Classifier]
     """There is one for each task."""
-    accuracies: dict[str, float]
+    metrics: dict[str, float]
     """By the metric's key, such as `val/clean_accuracy`."""
+    right: dict[str, Tensor]
+    """By the key of the first task's clean or robust accuracy, the `[n]` flags that it is the mean of."""
 
 
-def score_alone(method: Method, data: Data, splits: Sequence[str], seed: int, attack: bool) -> Scored:
+def score_alone(method: Method, data: Data, splits: Sequence[str], seed: int, objective: Objective) -> Scored:
     if not method.is_built_in():
         require_repeatable(method, data.train)
-    (scored,) = score(SingleEncoder(method), data, splits, [seed], attack)
+    (scored,) = score(SingleEncoder(method), data, splits, [seed], objective)
     return scored
 
 
-def score(encoders: Encoders, data: Data, splits: Sequence[str], seeds: Sequence[int], attack: bool) -> list[Scored]:
-    """Fit a probe for each task and score it on `splits`. There is one seed, and one result, for each member."""
-    probes = fit_probes(encoders, encode_split(encoders, data.train), data)
-    scoring_attack = ScoringAttack.from_config(encoders.methods[0].config) if attack else None
-    shares: dict[str, Tensor] = {}
-    for split in splits:
-        flags = right_answers(encoders, probes, data, split, seeds, scoring_attack)
-        shares |= _shares(data, split, flags)
-
-    results = [Scored({}, {}) for _ in encoders.methods]
-    for task, probe in probes.items():
-        for result, classifier in zip(results, encoders.classifiers(probe), strict=True):
+def score(
+    encoders: Encoders, data: Data, splits: Sequence[str], seeds: Sequence[int], objective: Objective
+) -> list[Scored]:
+    """Choose a probe for each task and score it on `splits`, which begin with `val`. Each member has a seed."""
+    features = encode_split(encoders, data.train)
+    results = [Scored({}, {}, {}) for _ in encoders.methods]
+    for task in data.classes:
+        path = ProbePath(encoders, features, data, task, seeds, objective)
+        for result, classifier in zip(results, encoders.classifiers(path.chosen_probe()), strict=True):
             result.classifiers[task] = classifier
-    for key, values in shares.items():
-        for result, value in zip(results, values.reshape(-1).tolist(), strict=True):
-            result.accuracies[key] = value
+        for split in splits:
+            flags = path.chosen_flags(split)
+            for key, values in _shares(data, split, task, flags).items():
+                for result, value in zip(results, values.reshape(-1).tolist(), strict=True):
+                    result.metrics[key] = value
+            if task == _first_task(data):
+                for member, result in enumerate(results):
+                    result.metrics.update(path.metrics_of(member, split))
+                    for name, right in flags.items():
+                        result.right[f"{split}/{name}"] = right.view(len(results), -1)[member]
     return results
 
 
 def encode_split(encoders: Encoders, split: Split) -> Tensor:
     """Return the features of all the split's images. Raises `FloatingPointError` on a broken encoder."""
     with evaluating(encoders.methods[0]), torch.no_grad():
-        parts = [encoders.encode(encoders.share(split.floats(rows))) for rows in _chunks(split)]
+        parts = [encoders.encode(encoders.share(split.floats(rows))) for rows in split.chunks()]
     features = torch.cat(parts, encoders.image_axis)
     if not features.square().sum().isfinite():
         raise FloatingPointError("the encoder's output is not finite")
@@ -70,44 +74,6 @@ def encode_split(encoders: Encoders, split: Split) -> Tensor:
 def encode_all(method: Method, split: Split) -> Tensor:
     """Return one method's `[n, features]`. Raises `FloatingPointError` on a broken encoder."""
     return encode_split(SingleEncoder(method), split)
-
-
-def fit_probes(encoders: Encoders, features: Tensor, data: Data) -> dict[str, Probe]:
-    """Fit a probe for each task on the clean training `features`, unless the method has trained its own."""
-    probes = {}
-    for task, classes in data.classes.items():
-        trained = encoders.trained_probe() if task == _first_task(data) else None
-        probes[task] = trained or fit_probe(features, data.train.labels[task], classes)
-    return probes
-
-
-@torch.no_grad()
-def right_answers(
-    encoders: Encoders,
-    probes: Mapping[str, Probe],
-    data: Data,
-    split: str,
-    seeds: Sequence[int],
-    attack: ScoringAttack | None,
-) -> dict[tuple[str, str], Tensor]:
-    """Flag the split's images that each task's probe gets right, keyed by the task and `CLEAN` or `ROBUST`."""
-    held_out: Split = getattr(data, split)
-    models = {task: encoders.with_probe(probe) for task, probe in probes.items()}
-    parts = defaultdict(list)
-    with evaluating(encoders.methods[0]):
-        for rows in _chunks(held_out):
-            images = held_out.floats(rows)
-            x = encoders.share(images)
-            if attack:
-                generators = [stream(images.device, seed, "attack", split, rows.start) for seed in seeds]
-                offset = encoders.join([attack.threat.random_offset(images, generator) for generator in generators])
-            for task, model in models.items():
-                labels = encoders.share(held_out.labels[task][rows])
-                clean = is_right(model, x, labels)
-                parts[task, CLEAN].append(clean)
-                if attack:
-                    parts[task, ROBUST].append(attack.survivors(model, x, labels, offset, clean))
-    return {key: torch.cat(flags, -1) for key, flags in parts.items()}
 
 
 @torch.no_grad()
@@ -124,11 +90,6 @@ def accuracies(
     return flags
 
 
-def fit_classifiers(method: Method, data: Data) -> dict[str, Classifier]:
-    """Return a classifier for each task, without scoring it."""
-    return score_alone(method, data, splits=[], seed=0, attack=False).classifiers
-
-
 def require_repeatable(method: Method, split: Split) -> None:
     """Raise `BadInput` if `encode` gives two answers. No attack here averages over noise, so it would seem robust."""
     with evaluating(method), torch.no_grad():
@@ -143,24 +104,27 @@ def require_repeatable(method: Method, split: Split) -> None:
 def all_scores(method: Method, scored: Scored, splits: Sequence[str], seed: int) -> dict[str, float]:
     """Return the accuracies together with the method's own metrics."""
     with evaluating(method), torch.no_grad():
-        return method.measure(splits, next(iter(scored.classifiers.values())).probe, seed) | scored.accuracies
+        return method.measure(splits, next(iter(scored.classifiers.values())).probe, seed) | scored.metrics
 
 
 def objective_score(method: Method, objective: Objective, seed: int) -> float:
     """Return the objective on the validation split, computing as little else as it allows."""
-    first_task = replace(method.data, classes=dict(islice(method.data.classes.items(), 1)))
-    scored = score_alone(method, first_task, ["val"], seed, objective.attacked and objective.metric != CLEAN)
-    scores = scored.accuracies if objective.is_accuracy else all_scores(method, scored, ["val"], seed)
+    scored = score_alone(method, first_task_only(method.data), ["val"], seed, objective)
+    scores = scored.metrics if objective.is_accuracy else all_scores(method, scored, ["val"], seed)
     return scores[objective.key("val")]
 
 
-def _shares(data: Data, split: str, flags: Mapping[tuple[str, str], Tensor]) -> dict[str, Tensor]:
+def first_task_only(data: Data) -> Data:
+    return replace(data, classes=dict(islice(data.classes.items(), 1)))
+
+
+def _shares(data: Data, split: str, task: str, flags: Flags) -> dict[str, Tensor]:
     """Turn flags `[..., n]` into accuracies `[...]`, by their metric's key.
 
     The first task also gets them balanced, as the mean over the split's classes of each one's accuracy.
     """
     shares = {}
-    for (task, name), flagged in flags.items():
+    for name, flagged in flags.items():
         right = flagged.double()
         accuracy = right.sum(-1) / right.shape[-1]
         if task == _first_task(data):
@@ -176,7 +140,3 @@ def _shares(data: Data, split: str, flags: Mapping[tuple[str, str], Tensor]) -> 
 
 def _first_task(data: Data) -> str:
     return next(iter(data.classes))
-
-
-def _chunks(split: Split) -> list[slice]:
-    return [slice(first, first + CHUNK) for first in range(0, len(split), CHUNK)]

@@ -11,6 +11,7 @@ from trainables.evaluation.encoders import Encoders
 from trainables.evaluation.probe import Classifier, Encoder, Probe
 from trainables.evaluation.scores import Scored, score
 from trainables.method import Method
+from trainables.objective import Objective
 
 
 class StackedEncoders(Encoders):
@@ -30,9 +31,9 @@ class StackedEncoders(Encoders):
     def encode(self, x: Tensor) -> Tensor:
         return vmap(lambda state, images: functional_call(self._template, state, images))(self._states, x)
 
-    def with_probe(self, probe: Probe) -> Model:
+    def head(self, probe: Probe) -> Model:
         weight, bias = probe
-        return lambda x: torch.baddbmm(bias[..., None], weight, self.encode(x).mT)
+        return lambda features: torch.baddbmm(bias[..., None], weight, features.mT)
 
     def classifiers(self, probe: Probe) -> list[Classifier]:
         members = zip(self.methods, *probe, strict=True)
@@ -40,6 +41,8 @@ class StackedEncoders(Encoders):
 
 
 @torch.no_grad()
-def score_together(methods: list[Method], seeds: list[int], splits: Sequence[str], attack: bool) -> list[Scored]:
+def score_together(
+    methods: list[Method], seeds: list[int], splits: Sequence[str], objective: Objective
+) -> list[Scored]:
     """Return what `score_alone` gives for each, to rounding. Raises `FloatingPointError` if any encoder is broken."""
-    return score(StackedEncoders(methods), methods[0].data, splits, seeds, attack)
+    return score(StackedEncoders(methods), methods[0].data, splits, seeds, objective)

@@ -96,7 +96,8 @@ class Pack:
             # After a broken encoder, or a lack of memory, each scores alone.
             with doing("scoring"), suppress(FloatingPointError, RuntimeError):
                 methods, seeds = [trial.loop.method for trial in due], [trial.assignment.seed for trial in due]
-                scored = dict(zip(due, score_together(methods, seeds, due[0].splits_due, due[0].attack), strict=True))
+                together = score_together(methods, seeds, due[0].splits_due, due[0].assignment.objective)
+                scored = dict(zip(due, together, strict=True))
         for trial, result in zip(members, results, strict=True):
             if result is not None:
                 with trial.guarded(updates[trial]):

@@ -41,7 +41,6 @@ class Trial:
         self.resume, self.init = resume, init
         self.precision = training_precision(data.device)
         self.splits = ["val", "test"] if assignment.score_test else ["val"]
-        self.attack = assignment.objective.attacked
         self.best_score = -math.inf
         self.reported = 0
         """The last epoch that has its point."""
@@ -135,7 +134,7 @@ class Trial:
         method, epoch, seed = self.loop.method, self.loop.epoch, self.assignment.seed
         objective, last = self.assignment.objective, self.loop.steps == self.loop.total_steps
         if splits := self.splits_due:
-            scored = scored or score_alone(method, self.data, splits, seed, self.attack)
+            scored = scored or score_alone(method, self.data, splits, seed, objective)
             classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed)
             # A curve's points are means over an epoch, but its last value is the finished model's own.
             metrics = metrics | scores if last else scores | metrics

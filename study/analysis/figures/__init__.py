@@ -1,6 +1,6 @@
 """The report's figures."""
 
-from study.analysis.figures import axis, learning, robustness, search
+from study.analysis.figures import axis, frontiers, learning, robustness, search
 from study.analysis.figures.canvas import Plot, styled
 from study.analysis.ranking import best_per_arm, finalists, standings
 from study.analysis.table import Table
@@ -17,6 +17,9 @@ def draw(table: Table, verdict: Verdict, importances: dict[str, float]) -> dict[
     with styled():
         return {
             "axis": [*axis.plots(arms, about), *robustness.trade_off(arms, about)],
+            "frontier": list(
+                frontiers.plots(verdict.confirmed or leaders, "test" if verdict.confirmed else "val", about)
+            ),
             "audit": list(robustness.audited(verdict.audit, about)),
             "learning": list(learning.plots(leaders, table)),
             "search": list(search.plots(ranked, about, importances)),

@@ -76,6 +76,8 @@ def _against(
         elif scores := baseline.values(metric):
             axes.axhline(fmean(scores), color=f"C{number}", linestyle="--", label=baseline.arm)
             axes.axhspan(min(scores), max(scores), color=f"C{number}", alpha=0.15, linewidth=0)
+    if metric in (pixels := about.references.get("pixels", {})):
+        axes.axhline(pixels[metric], color="k", linestyle=":", label="raw pixels")
     if metric == COLLAPSE:
         axes.set_ylim(-3, 103)
     return finish(axes, f"{METRICS[metric]} against {key}")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from study.analysis.audits import Audit
 from study.analysis.figures.canvas import (
     METRICS,
     MOST_VECTOR_POINTS,
@@ -18,7 +19,7 @@ from study.analysis.figures.canvas import (
     symbol,
 )
 from study.analysis.ranking import Standing
-from study.analysis.table import About, Audit
+from study.analysis.table import About
 from study.base.text import format_value
 
 MOST_LABELS = 12

@@ -10,7 +10,7 @@ from study.analysis.masking import BLIND_ATTACKS, GRADIENT_ATTACKS, above_chance
 from trainables.attacks.catalogue import ATTACKS
 from trainables.attacks.job import run_attack
 from trainables.data.splits import as_float
-from trainables.evaluation.probe import fit_probe
+from trainables.evaluation.probe import fit_probes
 from trainables.threat_model import Linf
 
 
@@ -75,7 +75,7 @@ class Rounding(nn.Module):
     ids=["honest", "rounded input", "huge logits"],
 )
 def test_real_attacks_flag_a_masked_model_and_pass_the_same_one_unmasked(digits, front, gain, failed):
-    weight, bias = fit_probe(as_float(digits.train.images).flatten(1), digits.train.first_labels, 10)
+    ((weight, bias),) = fit_probes(as_float(digits.train.images).flatten(1), digits.train.first_labels, 10, [1e-4])
     (linear := nn.Linear(784, 10)).load_state_dict({"weight": gain * weight, "bias": gain * bias})
     model, x, labels = (
         nn.Sequential(front, nn.Flatten(), linear),
