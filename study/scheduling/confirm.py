@@ -3,14 +3,19 @@
 from study.analysis.ranking import finalists, standings
 from study.analysis.suggestions import MAX_SEEDS
 from study.planning.plan import Plan
-from study.scheduling.requests import round_seeds_in_force
 from study.scheduling.stage import Search, unsettled
+from study.storage.history import History
 from study.storage.ledger import Ledger
-from study.storage.records import Record, Slot
+from study.storage.records import Record, Request, Slot
 from study.storage.results import estimated, row
 
 ROUND_SEEDS = MAX_SEEDS
 """Round r trains seeds from r times this, so no round shares a seed with the search or with another round."""
+
+
+def round_seeds_in_force(history: History, own: Request) -> int:
+    finished = [outcome.launch.round_seeds for outcome in history.outcomes if outcome.round_has_ended]
+    return max([own.confirm_seeds, *finished])
 
 
 class ConfirmStage:

@@ -33,11 +33,6 @@ def requests_in_force(plan: Plan, history: History) -> list[Request]:
     return list({str(request): request for request in requests}.values())
 
 
-def round_seeds_in_force(history: History, own: Request) -> int:
-    finished = [outcome.launch.round_seeds for outcome in history.outcomes if outcome.round_has_ended]
-    return max([own.confirm_seeds, *finished])
-
-
 def _finished_cells(plan: Plan, history: History, request: Request) -> list[Params]:
     """The cells of a request's grid in which every trial that it asked for has ended."""
     axis = as_space(request.axis)
