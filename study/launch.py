@@ -9,7 +9,7 @@ import click
 from click.core import ParameterSource
 
 from search_spaces.catalogue import find_sweep, questions
-from study.analysis.suggestions import MAX_SEEDS
+from study.analysis.looks import MAX_SEEDS
 from study.base.console import Unreachable, say
 from study.cli import only_one, run_command, store_option
 from study.storage.store import CLUSTER_VARIABLE, Store

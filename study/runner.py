@@ -117,7 +117,7 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
         request=plan.request,
         requests=schedule.search.requests,
         search_trials=schedule.search.trials,
-        round_seeds=schedule.confirm.round_seeds,
+        looks=schedule.confirm.asked,
         withdrawn=schedule.withdrawn,
         study=schedule.ledger.folder.name,
         question=plan.question,

@@ -227,6 +227,10 @@ class Method(nn.Module):
         """Return the method's own metrics on these splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""
         return {}
 
+    def measure_by_image(self, split: str, seed: int) -> dict[str, Tensor]:
+        """Return, under the key of a metric of `measure`, the `[n]` values that it is the mean of."""
+        return {}
+
     def pictures(self, seed: int) -> dict[str, Tensor]:
         """Return named grids for the report, each `[rows, columns, C, H, W]` in 0..1."""
         return {}

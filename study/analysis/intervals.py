@@ -1,30 +1,41 @@
-"""Intervals: paired t intervals over seeds, and binomial ones over images."""
+"""Intervals: paired ones over seeds and images, and binomial ones over images."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev, variance
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtrit
 
 ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean of paired differences, and its standard error."""
+    """The mean of paired differences, with its standard error over `n` seeds and, apart from that, over images."""
 
     mean: float
     error: float
     n: int
+    image_error: float = 0.0
+    images: int = 0
 
     @property
-    def p_value(self) -> float:
-        return float(2 * stdtr(self.n - 1, -abs(self.mean) / self.error))
+    def is_mostly_over_images(self) -> bool:
+        """Whether the images make more of the 95% interval's width than the seeds do."""
+        return self.half_width() ** 2 > 2 * replace(self, image_error=0.0).half_width() ** 2
+
+    def half_width(self, alpha: float = ALPHA) -> float:
+        """Each error has its own t quantile, which is Banerjee's interval.
+
+        Satterthwaite's pooled degrees of freedom would trust a few seeds most when they happen to agree.
+        """
+        over_seeds, over_images = stdtrit([self.n - 1, max(self.images - 1, 1)], 1 - alpha / 2)
+        return math.hypot(over_seeds * self.error, over_images * self.image_error)
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
-        half = float(stdtrit(self.n - 1, 1 - alpha / 2)) * self.error
+        half = self.half_width(alpha)
         return self.mean - half, self.mean + half
 
 
@@ -38,15 +49,35 @@ def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) 
     return Difference(fmean(differences), spread / math.sqrt(len(differences)), len(differences))
 
 
-def holm_intervals(differences: Sequence[Difference], untested: int = 0) -> list[tuple[float, float]]:
+def image_error(differences: np.ndarray) -> float:
+    """Return the error that the draw of the images adds to that over seeds, from `[seeds, images]` differences.
+
+    This is the images' component in a two-way analysis of variance: what all seeds agree on about an image.
+    What they disagree on is already in the spread of the seeds' means.
+    """
+    seeds, images = differences.shape
+    if images < 2:
+        return 0.0
+    by_image = differences.mean(axis=0)
+    residuals = differences - by_image - differences.mean(axis=1, keepdims=True) + by_image.mean()
+    residual_variance = (residuals**2).sum() / ((seeds - 1) * (images - 1))
+    return math.sqrt(max(0.0, by_image.var(ddof=1) - residual_variance / seeds) / images)
+
+
+def holm_intervals(
+    differences: Sequence[Difference], untested: int = 0, level: float = ALPHA
+) -> list[tuple[float, float]]:
     """Give each difference an interval at its level in Holm's procedure, so it excludes zero when Holm rejects.
 
-    Claims that were planned but are `untested` keep their share of `ALPHA`, so that a crash narrows no other interval.
+    Claims that were planned but are `untested` keep their share of `level`, so that a crash narrows no other interval.
     """
     intervals, standing = {}, len(differences) + untested
-    for index in sorted(range(len(differences)), key=lambda index: differences[index].p_value):
-        intervals[index] = differences[index].interval(ALPHA / standing)
-        if differences[index].p_value < ALPHA / standing:
+    left = dict(enumerate(differences))
+    while left:
+        strengths = {index: abs(found.mean) / found.half_width(level / standing) for index, found in left.items()}
+        strongest = max(strengths, key=strengths.__getitem__)
+        intervals[strongest] = left.pop(strongest).interval(level / standing)
+        if strengths[strongest] > 1:
             standing -= 1
     return [intervals[index] for index in range(len(differences))]
 

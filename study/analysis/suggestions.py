@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from study.analysis.looks import MAX_SEEDS
 from study.analysis.race import Budget
 from study.analysis.table import About
 from study.base.text import command
 
 MAX_TRIALS = 100_000
-MAX_SEEDS = 10_000
 FEWEST_SEEDS = 3
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from study.analysis.audits import Audit
 from study.analysis.definition import Definition, Dimension
+from study.analysis.looks import Look
 from study.analysis.race import Budget, RaceResult
 from trainables.objective import Objective
 
@@ -41,6 +42,10 @@ class About:
     race: RaceResult | None = None
     """It is None until the race has ended."""
     confirm_seeds: int
+    """Each finalist's seeds at the look that the answer is from."""
+    look: Look = field(default_factory=Look)
+    next_look: int | None = None
+    """The seeds at the look that is planned after it."""
     confirm_all: bool
     """Whether every arm is confirmed and set against the baselines."""
     eigenvalues: list[float]
@@ -94,7 +99,9 @@ class Table:
     points: Mapping[int, Sequence[tuple[int, int, dict[str, float]]]] = field(default_factory=dict)
     """By trial: the epoch, time and metrics of each point of its curves."""
     uncounted: list[Row] = field(default_factory=list)
-    """Trials that were withdrawn, or belong to an unfinished extension. Only the Parquet file has them."""
+    """Trials that were withdrawn, or belong to an unfinished extension or look. Only the Parquet file has them."""
+    per_image: Mapping[int, Mapping[str, str]] = field(default_factory=dict)
+    """By confirm trial and then by metric key: its scores on each test image, which `per_image.from_text` reads."""
 
     def curve(self, row: Row, metric: str) -> dict[int, float]:
         return {epoch: metrics[metric] for epoch, _, metrics in self.points.get(row["trial"], []) if metric in metrics}

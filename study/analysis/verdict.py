@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from study.analysis.audits import Audit, audits_in_words
-from study.analysis.claims import Claim, Margin, claims_in_words, weigh
+from study.analysis.claims import Claim, Margin, claims_in_words, runner_up_in_words, weigh, weigh_runner_up
 from study.analysis.doubts import doubts, mishaps
 from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
@@ -37,6 +37,10 @@ class Verdict:
     """Whether a race found nothing plausibly better, or an even grid told every other arm from the winner."""
     references: dict[str, dict[str, float]] = field(default_factory=dict)
     """Each reference's clean and robust accuracy: on the test split if the winner is confirmed, else on validation."""
+    runner_up: Margin | None = None
+    """The winner minus the runner-up, whose arm stands in `baseline`."""
+    is_undecided: bool = False
+    """Whether a claim over a baseline calls for the next planned look."""
 
     @property
     def sentences(self) -> list[str]:
@@ -74,12 +78,14 @@ def judge(table: Table) -> Verdict:
     findings, scores = [f"Best ({where}): {winner.configuration}."], _scores(winner, "val")
     best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
     audit = next((audit for audit in about.audits if audit.trial == best["trial"]), None)
-    claims = weigh(confirmed, ranked, about)
+    claims, runner_up = weigh(confirmed, ranked, table), weigh_runner_up(confirmed, ranked, table)
     if confirmed:
         scores |= _scores(confirmed[0], "test") | ({"test/worst_case_accuracy": audit.worst_case} if audit else {})
         findings += [*_scores_in_words(confirmed[0], about), *audits_in_words(audit), *claims_in_words(claims, about)]
         measured = [claim.theirs for claim in claims if claim.margin and claim.ours is confirmed[0]]
         findings += equal_clean_in_words(confirmed[0], [side for side in measured if side.baseline])
+        if runner_up:
+            findings.append(runner_up_in_words(runner_up, about))
         unsure = list(_weak_evidence(best, claims, audit, about))
     else:
         findings += _scores_in_words(winner, about)
@@ -105,6 +111,8 @@ def judge(table: Table) -> Verdict:
         rivals.ties,
         rivals.settled,
         references_on(split, about),
+        runner_up=runner_up.margin if runner_up else None,
+        is_undecided=any(claim.is_undecided for claim in claims),
     )
 
 
@@ -121,9 +129,18 @@ def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: A
     if audit is None and about.objective.attacked:
         sentence = "No stronger attack has audited it, so it is not called robust and not registered."
         yield Doubt(sentence, with_audit(about) if best["stage"] == "confirm" else None)
-    if any(claim.needs_more_seeds for claim in claims):
-        sentence = f"With {pluralize(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
-        yield Doubt(sentence, more_confirm_seeds(about))
+    if undecided := [claim for claim in claims if claim.is_undecided]:
+        yield _unseen_margin(undecided, about)
+
+
+def _unseen_margin(undecided: list[Claim], about: About) -> Doubt:
+    sentence = f"With {pluralize(about.confirm_seeds, 'confirm seed')}, a real margin can go unseen."
+    if about.next_look:
+        return Doubt(f"{sentence} The look at {about.next_look} seeds has not ended.", command(about.options))
+    if all(claim.is_limited_by_images for claim in undecided):
+        images = about.definition.value("test_size")
+        return Doubt(f"With {images:,} test images, a real margin can go unseen; more seeds would hardly help.")
+    return Doubt(sentence, more_confirm_seeds(about))
 
 
 def _confirmed(table: Table, winner: Standing) -> list[Standing]:

@@ -134,6 +134,7 @@ def make_plan(
             trials=trials or max(preset.trials, grid_size(nuisance)),  # By default every listed value is tried.
             confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
             budget=race_budget,
+            plans_looks=confirm_seeds is None,
         ),
         confirm_all=sweep_name.startswith("compare_") if sweep.confirm_all is None else sweep.confirm_all,
         audit_size=usual_audit_size if audit_size is None else audit_size,

@@ -64,6 +64,7 @@ class Answer:
             "doubts": [doubt._asdict() for doubt in self.verdict.doubts],
             "scores": self.verdict.scores,
             "margins": [asdict(margin) for margin in self.verdict.margins],
+            "runner_up": self.verdict.runner_up and asdict(self.verdict.runner_up),
             "ties": self.verdict.ties,
             "settled": self.verdict.settled,
             "references": self.verdict.references,

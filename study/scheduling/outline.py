@@ -24,7 +24,10 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
     plan, confirm = schedule.plan, schedule.confirm
     sizes = "{train_size:,} train / {val_size:,} val / {test_size:,} test".format(**plan.data.sizes)
     trials = _search_in_words(schedule)
-    trials += f" + {confirm.trials} confirm" if confirm.seeds else ", no confirm stage"
+    if confirm.fewest_trials < confirm.trials:
+        trials += f" + {confirm.fewest_trials} to {confirm.trials} confirm"
+    else:
+        trials += f" + {confirm.trials} confirm" if confirm.seeds else ", no confirm stage"
     if confirm.seeds and plan.audit_size and plan.objective.attacked:
         trials += f", then an audit on {min(plan.audit_size, len(plan.data.test)):,} images"
     if schedule.ledger.records and not schedule.is_timed:
@@ -84,7 +87,8 @@ def sizes(schedule: Schedule) -> dict[str, Any]:
         "configurations": list(schedule.search.configurations),
         "configurations_to_sample": len(schedule.search.to_sample) if isinstance(schedule.search, GridSearch) else 0,
         "search_trials": None if schedule.is_timed else schedule.search.trials,
-        "confirm_trials": schedule.confirm.trials,
+        "confirm_trials": schedule.confirm.fewest_trials,
+        "most_confirm_trials": schedule.confirm.trials,
         "trials_left": None if schedule.is_timed else schedule.left,
         "predicted_collapse_percent": _predictions(schedule.plan) if schedule.plan.eigenvalues else None,
     }

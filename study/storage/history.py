@@ -6,6 +6,7 @@ from typing import Any
 
 from study.analysis.audits import Audit
 from study.analysis.definition import Definition
+from study.analysis.looks import Spending
 from study.analysis.race import Estimate, RaceResult
 from study.storage.records import Configuration, Launch, Record, Slot
 from study.storage.upgrade import upgrade_configuration, upgrade_definition, upgrade_launch
@@ -28,8 +29,13 @@ class Outcome:
     """How many had started, in this launch or before."""
     rounds: int
     ended_search_trials: int
+    round_seeds: int
+    """The seeds at the last round's latest look, or at the first one while that has not ended."""
     round_has_ended: bool
-    """Whether there was a confirm round, with all its seeds."""
+    """Whether there was a confirm round, with all those seeds."""
+    next_look: int | None
+    """The seeds at the look that the launch plans after that one."""
+    spending: Spending
     race: RaceResult | None
     """How its race ended, if it ran one to the end."""
 
@@ -45,12 +51,14 @@ class Outcome:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every trial that the launch asked for has ended."""
+        """Whether every trial that the launch asked for has ended, but for looks that only a result calls for."""
         confirming = self.launch.request.confirm_seeds and self.rounds and not self.round_has_ended
         return self.search_has_ended and not confirming
 
     def counts(self, record: Record) -> bool:
-        """Whether the trial was part of the study then."""
+        """Whether the trial was part of the study then. One of a look that has not ended is not yet."""
+        if self.rounds and record.slot.round == self.rounds and record.slot.seed_number >= self.round_seeds:
+            return False
         return record.trial < self.trials and _is_wanted(record, self.launch.withdrawn)
 
 
@@ -81,6 +89,7 @@ class History:
         """The time from each launch's start to its last search result, summed."""
         self._timed_until_ms = 0
         self._race_of_launch: RaceResult | None = None
+        self._launch_is_of_format_1 = False
         self._earlier_outcomes: list[Outcome] = []
 
     @property
@@ -88,16 +97,39 @@ class History:
         """One for each launch."""
         return [*self._earlier_outcomes, self._outcome()] if self.launches else []
 
+    @property
+    def spending(self) -> Spending:
+        return self._outcome().spending if self.launches else Spending()
+
     def counts(self, record: Record) -> bool:
         """Whether the last launch asks for this trial."""
         return _is_wanted(record, self.launches[-1].withdrawn if self.launches else ())
 
     def _outcome(self) -> Outcome:
         launch, last_round = self.launches[-1], len(self.rounds)
-        ended = [record.slot.round for record in self.records if record.state != "unfinished" and self.counts(record)]
-        wanted = len(self.rounds[-1]) * launch.round_seeds if self.rounds else 0
-        round_has_ended = 0 < wanted <= ended.count(last_round)
-        return Outcome(launch, len(self.records), last_round, ended.count(0), round_has_ended, self._race_of_launch)
+        ended = [record.slot for record in self.records if record.state != "unfinished" and self.counts(record)]
+        spending = self._earlier_outcomes[-1].spending if self._earlier_outcomes else Spending()
+        looks = spending.looks_in_force(last_round, launch.looks, launch.request.plans_looks)
+        taken = [seeds for seeds in looks if self._has_ended(seeds, ended)]
+        if taken:
+            spending = spending.after(last_round, taken[-1], looks, self._launch_is_of_format_1)
+        round_seeds = max(taken or looks[:1], default=0)
+        return Outcome(
+            launch=launch,
+            trials=len(self.records),
+            rounds=last_round,
+            ended_search_trials=sum(slot.stage == "search" for slot in ended),
+            round_seeds=round_seeds,
+            round_has_ended=bool(taken),
+            next_look=next((seeds for seeds in looks if seeds > round_seeds), None),
+            spending=spending,
+            race=self._race_of_launch,
+        )
+
+    def _has_ended(self, seeds: int, ended: list[Slot]) -> bool:
+        """Whether every finalist of the last round has its first `seeds` seeds among these trials."""
+        wanted = len(self.rounds[-1]) * seeds if self.rounds else 0
+        return 0 < wanted <= sum(slot.round == len(self.rounds) and slot.seed_number < seeds for slot in ended)
 
     def apply(self, event: dict[str, Any]) -> None:
         match event["event"]:
@@ -151,6 +183,7 @@ class History:
         if self.launches:
             self._earlier_outcomes.append(self._outcome())
         self.launches.append(launch)
+        self._launch_is_of_format_1 = "request" not in event
         self._race_of_launch, self._timed_until_ms = None, event["time_ms"]
 
     def _apply_race(self, event: dict[str, Any]) -> None:
@@ -200,7 +233,7 @@ class History:
         if event.get("rung"):
             record.rungs.setdefault(*event["rung"])
         if record.settled and record.state != "pruned":
-            record.metrics = points[-1].metrics
+            record.metrics, record.per_image = points[-1].metrics, event.get("per_image", {})
             if points[-1].epoch <= logged:
                 record.curve.append(points[-1]._replace(epoch=logged + 1))
 

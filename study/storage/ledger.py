@@ -179,6 +179,8 @@ class Ledger(History):
             keys = ("trial", "state", "precision", "compiled", "seconds", "points", "best_epoch", "error", "rung")
             content = {key: getattr(update, key) for key in keys}
             content["digest"] = _digest(update.checkpoint) if update.checkpoint else None
+            if update.per_image:
+                content["per_image"] = update.per_image
             self.append("update", durable=ended or bool(update.checkpoint), **content)
         if update.checkpoint and not ended:
             write_atomically(self.resume_state(update.trial), update.checkpoint)

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
 from study.analysis.definition import Dimension, dimensions_from_json, dimensions_to_json
+from study.analysis.looks import MAX_SEEDS
 from study.analysis.race import Budget
 from trainables.config import Params
 from trainables.training.messages import Point, State
@@ -22,6 +23,8 @@ class Request:
     """It is 0 for no confirm stage."""
     budget: Budget | None = None
     """A race has one, and an even grid does not."""
+    plans_looks: bool = False
+    """Whether `confirm_seeds` is only the first look, because the user did not give an exact number."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"axis": dimensions_to_json(self.axis)}
@@ -30,7 +33,7 @@ class Request:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         budget = Budget(**stored["budget"]) if stored["budget"] else None
         axis = dimensions_from_json(stored["axis"])
-        return cls(axis, stored["seeds"], stored["trials"], stored["confirm_seeds"], budget)
+        return cls(axis, stored["seeds"], stored["trials"], stored["confirm_seeds"], budget, stored["plans_looks"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +45,8 @@ class Launch:
     """All that are in force: its own, and those that earlier launches finished."""
     search_trials: int
     """A race may need fewer."""
-    round_seeds: int
-    """The seeds that each finalist of a confirm round has."""
+    looks: list[int]
+    """The seeds that it asks each finalist to have, at each look of a confirm round."""
     withdrawn: frozenset[int]
     """The trials that had started, and that no request in force asks for."""
     study: str | None
@@ -121,6 +124,16 @@ class Slot:
     def stage(self) -> Stage:
         return "confirm" if self.round else "search"
 
+    @property
+    def seed_number(self) -> int:
+        """The place of a confirm trial's seed in its round, from 0."""
+        return self.seed - confirm_seed(self.round, 0)
+
+
+def confirm_seed(round: int, number: int) -> int:
+    """No round shares a seed with the search or with another round."""
+    return round * MAX_SEEDS + number
+
 
 @dataclass
 class Record:
@@ -138,6 +151,8 @@ class Record:
     rungs: dict[int, float] = field(default_factory=dict)
     curve: list[Point] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
+    per_image: dict[str, str] = field(default_factory=dict)
+    """A confirm trial's scores on each test image, as `Update` has them."""
     error: str | None = None
     seconds: float | None = None
     precisions: set[str] = field(default_factory=set)

@@ -107,6 +107,7 @@ def results_table(ledger: Ledger) -> Table:
         [cells for cells in rows if cells["counted"]],
         {record.trial: record.curve for record in ledger.records},
         uncounted=[cells for cells in rows if not cells["counted"]],
+        per_image={record.trial: record.per_image for record in ledger.records if record.per_image},
     )
 
 
@@ -127,7 +128,9 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
         search_trials=shown.search_trials,
         budget=launch.request.budget,
         race=shown.race,
-        confirm_seeds=launch.round_seeds,
+        confirm_seeds=shown.round_seeds,
+        look=shown.spending.look(shown.rounds, shown.round_seeds),
+        next_look=shown.next_look,
         confirm_all=launch.confirm_all,
         eigenvalues=launch.eigenvalues,
         rounds=ledger.rounds[: shown.rounds],

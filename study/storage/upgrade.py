@@ -56,10 +56,11 @@ def upgrade_launch(event: dict[str, Any], earlier: list[Launch], definition: Def
     definition.tuned.update(_dimensions(event["nuisance"]))
     request = Request(_dimensions(event["axis"]), event["seeds"], event["trials"], event["confirm_seeds"])
     requests = [*(earlier[-1].requests if earlier else []), request]
+    confirm_seeds = max(other.confirm_seeds for other in requests)
     added: dict[str, Any] = {
         "request": request,
         "requests": requests,
-        "round_seeds": max(other.confirm_seeds for other in requests),
+        "looks": [confirm_seeds] if confirm_seeds else [],
         "withdrawn": frozenset(),
         "study": None,
         "stated": list(event["options"]["settings"]),

@@ -29,8 +29,8 @@ def likelihood_scores(model: LatentModel, splits: Sequence[str], seed: int) -> d
     tuned = per_image["train"]["error"].double().mean().item() / n
     scores = {"train/sigma2": sigma2, "train/tuned_sigma2": tuned}
     for split, values in per_image.items():
-        error, kl, shift = (values[name].double() for name in ("error", "kl", "shift"))
-        elbo, tuned_elbo = (shift - error / (2 * s) - n / 2 * math.log(2 * math.pi * s) - kl for s in (sigma2, tuned))
+        kl, shift = values["kl"].double(), values["shift"].double()
+        elbo, tuned_elbo = _elbo(values, n, sigma2), _elbo(values, n, tuned)
         found: dict[str, Tensor | float] = {
             "elbo": elbo.mean(),
             "tuned_elbo": tuned_elbo.mean(),
@@ -47,6 +47,15 @@ def likelihood_scores(model: LatentModel, splits: Sequence[str], seed: int) -> d
     if not all(map(math.isfinite, scores.values())):
         raise FloatingPointError("the ELBO is not finite")
     return scores
+
+
+def elbo_by_image(model: LatentModel, split: str, seed: int) -> Tensor:
+    return _elbo(_per_image(model, split, seed), model.n_pixels, model.sigma2.item())
+
+
+def _elbo(values: dict[str, Tensor], n_pixels: int, sigma2: float) -> Tensor:
+    error, kl, shift = (values[name].double() for name in ("error", "kl", "shift"))
+    return shift - error / (2 * sigma2) - n_pixels / 2 * math.log(2 * math.pi * sigma2) - kl
 
 
 def _per_image(model: LatentModel, split: str, seed: int) -> dict[str, Tensor]:

@@ -107,6 +107,15 @@ def all_scores(method: Method, scored: Scored, splits: Sequence[str], seed: int)
         return method.measure(splits, next(iter(scored.classifiers.values())).probe, seed) | scored.metrics
 
 
+def scores_by_test_image(method: Method, scored: Scored, objective: Objective, seed: int) -> dict[str, Tensor]:
+    """Return, by metric key, the `[n]` values that the test accuracies and the objective are the means of."""
+    found = {key: right for key, right in scored.right.items() if key.startswith("test/")}
+    if objective.key("test") not in found:
+        with evaluating(method), torch.no_grad():
+            found |= method.measure_by_image("test", seed)
+    return found
+
+
 def objective_score(method: Method, objective: Objective, seed: int) -> float:
     """Return the objective on the validation split, computing as little else as it allows."""
     scored = score_alone(method, first_task_only(method.data), ["val"], seed, objective)

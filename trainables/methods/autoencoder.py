@@ -12,7 +12,7 @@ from trainables.config import MAX_WIDTH, Role, Widths, bounded, one_of, with_rol
 from trainables.data.preprocessing import PREPROCESSING
 from trainables.data.splits import Data, Shape
 from trainables.evaluation.drift import drift_scores, pictures
-from trainables.evaluation.likelihood import likelihood_scores
+from trainables.evaluation.likelihood import elbo_by_image, likelihood_scores
 from trainables.losses.gaussian import Gaussian, squared_error
 from trainables.method import Batch, Method
 
@@ -114,6 +114,9 @@ class Autoencoder(Method, abstract=True):
 
     def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
         return likelihood_scores(self, splits, seed) | drift_scores(self, splits, probe)
+
+    def measure_by_image(self, split: str, seed: int) -> dict[str, Tensor]:
+        return {f"{split}/elbo": elbo_by_image(self, split, seed)}
 
     def pictures(self, seed: int) -> dict[str, Tensor]:
         return pictures(self, seed)

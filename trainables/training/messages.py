@@ -54,6 +54,8 @@ class Update:
     points: list[Point] = field(default_factory=list)
     checkpoint: bytes | None = None
     """The final checkpoint of a complete trial, or the state to resume an unfinished one from."""
+    per_image: dict[str, str] = field(default_factory=dict)
+    """A complete confirm trial's scores on each test image, by metric key, as `per_image.to_text` writes them."""
     best_epoch: int | None = None
     """Set when an epoch has scored at least as well on validation as all before it."""
     best: bytes | None = None

@@ -12,9 +12,10 @@ from safetensors import SafetensorError
 from trainables import checkpoint
 from trainables.data.splits import Data
 from trainables.data_description import DataDescription
-from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone
+from trainables.evaluation.scores import Scored, all_scores, objective_score, score_alone, scores_by_test_image
 from trainables.hardware import training_precision
 from trainables.method import Method
+from trainables.per_image import to_text
 from trainables.randomness import seed_globals
 from trainables.training.activity import doing
 from trainables.training.loop import Loop
@@ -141,6 +142,9 @@ class Trial:
             if (merit := objective.merit(scores[objective.key("val")])) >= self.best_score:
                 self.best_score, update.best_epoch = merit, epoch
                 update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
+            if "test" in splits:
+                by_image = scores_by_test_image(method, scored, objective, seed)
+                update.per_image = {key: to_text(values.cpu().numpy()) for key, values in by_image.items()}
             if last:
                 update.checkpoint, update.state = checkpoint.scored_checkpoint(method, classifiers, seed), "complete"
         if epoch in self.rungs:

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from study.analysis.intervals import binomial_interval, holm_intervals, paired, sampling_error, ties
+from study.analysis.intervals import (
+    Difference,
+    binomial_interval,
+    holm_intervals,
+    image_error,
+    paired,
+    sampling_error,
+    ties,
+)
 
 
 def difference(values):
@@ -13,7 +21,7 @@ def test_the_interval_is_scipys_paired_t_interval_over_shared_seeds():
     ours, theirs = {1: 0.5, 2: 0.62, 3: 0.58, 9: 0.0}, {3: 0.31, 2: 0.4, 1: 0.2}
     reference = stats.ttest_rel([0.5, 0.62, 0.58], [0.2, 0.4, 0.31])
     assert paired(ours, theirs, 500).interval() == pytest.approx(reference.confidence_interval())
-    assert paired(ours, theirs, 500).p_value == pytest.approx(reference.pvalue)
+    assert paired(ours, theirs, 500).interval(reference.pvalue)[0] == pytest.approx(0, abs=1e-9)
 
 
 def test_one_seed_gives_no_interval_and_a_gap_of_one_image_twice_is_no_effect():
@@ -21,16 +29,39 @@ def test_one_seed_gives_no_interval_and_a_gap_of_one_image_twice_is_no_effect():
     assert paired({0: 0.502, 1: 0.502}, {0: 0.5, 1: 0.5}, 500).interval()[0] < 0
 
 
-def test_intervals_exclude_zero_exactly_where_holms_adjusted_p_value_rejects():
+@pytest.mark.parametrize("level", [0.05, 0.02])
+def test_intervals_exclude_zero_exactly_where_holms_adjusted_p_value_rejects(level):
     random, outcomes = np.random.default_rng(0), set()
     for _ in range(200):
-        differences = [difference(random.normal(1.5, 1, 5).tolist()) for _ in range(3)]
-        p = np.array([d.p_value for d in differences])
+        samples = random.normal(1.5, 1, (3, 5))
+        differences = [difference(sample.tolist()) for sample in samples]
+        p = stats.ttest_1samp(samples, 0, axis=1).pvalue
         adjusted = np.maximum.accumulate(np.sort(p) * [3, 2, 1])[p.argsort().argsort()]
-        rejected = [not low <= 0 <= high for low, high in holm_intervals(differences)]
-        assert rejected == (adjusted < 0.05).tolist()
+        rejected = [not low <= 0 <= high for low, high in holm_intervals(differences, level=level)]
+        assert rejected == (adjusted < level).tolist()
         outcomes.add(sum(rejected))
     assert outcomes == {0, 1, 2, 3}
+
+
+def test_the_image_error_is_the_covariance_between_seeds_over_images():
+    random = np.random.default_rng(0)
+    differences = random.normal(0, 0.3, 200) + random.normal(0, 0.2, (4, 1)) + random.normal(0, 0.5, (4, 200))
+    between_seeds = np.cov(differences)[np.triu_indices(4, 1)].mean()
+    assert image_error(differences) == pytest.approx((between_seeds / 200) ** 0.5)
+    assert image_error(np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]])) == 0, "the seeds agree on nothing"
+
+
+@pytest.mark.parametrize("image_deviation", [0.3, 1, 3])
+def test_three_seeds_and_the_images_hold_a_looks_level_where_satterthwaite_does_not(image_deviation):
+    random, level, studies = np.random.default_rng(0), 0.04 / 3, 20_000
+    seeds = random.normal(0, 3**0.5, (studies, 3))
+    means, errors = seeds.mean(1) + random.normal(0, image_deviation, studies), stats.sem(seeds, axis=1)
+    widths = [Difference(0, error, 3, image_deviation, 500).half_width(level) for error in errors]
+    assert np.mean(np.abs(means) > widths) <= level
+    variances = errors**2 + image_deviation**2
+    freedom = variances**2 / (errors**4 / 2 + image_deviation**4 / 499)
+    if image_deviation < 1:
+        assert np.mean(np.abs(means) > stats.t.isf(level / 2, freedom) * variances**0.5) > 3 * level
 
 
 @pytest.mark.parametrize("seeds", [2, 4])

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import pytest
+from scipy import stats
 
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
@@ -113,12 +114,12 @@ def test_ties_and_mixed_precision_are_named():
     assert "mixes precisions: bf16, fp32" in text
 
 
-def by_elbo(search, confirm=None, objective=ELBO):
+def by_elbo(search, confirm=None, objective=ELBO, error=3):
     made = table(search, confirm, objective)
     for row in made.rows:
         for split in ("val", "test"):
             row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy", None)
-            row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": 3}
+            row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": error}
     return judge(made)
 
 
@@ -134,8 +135,8 @@ def test_under_the_elbo_one_diverged_seed_disqualifies_its_configuration():
 def test_an_elbo_verdict_is_in_nats_and_claims_no_robustness():
     text = " ".join(by_elbo(SEARCH, {"rho=1": [-1000, -1001, -1002], "vae": [-1010, -1012, -1011]}).sentences)
     assert "ELBO -1001.0 nats (logit pixels), 25% of latents collapsed" in text
-    assert "better, +10.0 nats" in text
-    assert "±8.3 nats" in text
+    half = math.hypot(stats.t.isf(0.025, 2) / 3**0.5, stats.t.isf(0.025, 499) * 3 * 2**0.5)
+    assert f"better, +10.0 nats (95% interval +{10 - half:.1f} to +{10 + half:.1f})" in text
     assert "robust" not in text
 
 
@@ -151,7 +152,7 @@ def test_a_comparison_sets_every_arm_against_the_baseline():
 def test_an_objective_that_is_minimised_turns_the_winner_and_the_claim_round():
     lowest = replace(ELBO, maximised=False, worst=math.inf)
     search = {"rho=1": [5, 5.1], "rho=2": [9, 9.1], "rho=3": [1, "diverged"], "vae": [7, 7]}
-    verdict = by_elbo(search, {"rho=1": [5, 5.1, 5], "vae": [7, 7, 7.1]}, lowest)
+    verdict = by_elbo(search, {"rho=1": [5, 5.1, 5], "vae": [7, 7, 7.1]}, lowest, error=0.1)
     assert verdict.best["arm"] == "rho=1"
     assert "better, -2.0 nats" in str(verdict)
     assert "ties" not in str(verdict)

@@ -18,7 +18,7 @@ SLOT = Slot(
 def begin_launch(ledger, code_version):
     request = Request({}, seeds=1, trials=1, confirm_seeds=0)
     launch = dict.fromkeys(Launch.__dataclass_fields__) | {"request": request, "requests": [request], "withdrawn": []}
-    launch |= {"round_seeds": 0, "classes": {"a": [1, 1, 1]}, "code_version": code_version}
+    launch |= {"looks": [], "classes": {"a": [1, 1, 1]}, "code_version": code_version}
     ledger.define(DEFINITION)
     ledger.append("launch", **Launch(**launch).to_json())
 
