@@ -36,19 +36,24 @@ SEED_COUNT = click.IntRange(1, MAX_SEEDS)
     metavar="KEY=VALUE",
     help="Fix a value (epochs=10), list values (rho=0.9,0.95) or give a range (lr=1e-4:1e-2:log).",
 )
-@click.option("--seeds", type=SEED_COUNT, metavar="N", help="Seeds per configuration.")
+@click.option(
+    "--seeds",
+    type=SEED_COUNT,
+    metavar="N",
+    help="Seeds per configuration of an even grid; on a race, for each arm's best.",
+)
 @click.option(
     "--trials", type=click.IntRange(1), metavar="N", help="Nuisance points per arm; for an axis range, configurations."
 )
 @click.option(
-    "--budget", metavar="N|TIME", help="Race the search until it is settled, within this many trials or this time (8h)."
+    "--budget", metavar="N|TIME", help="The most trials or time (8h) for a race. By default, its even grid's size."
 )
 @click.option("--confirm-seeds", type=SEED_COUNT, metavar="N", help="Fresh seeds for the winner and its rivals.")
 @click.option("--no-confirm", is_flag=True, help="Stop after the search, and score no test data.")
 @click.option(
     "--audit-size", type=click.IntRange(0), metavar="N", help="Test images for the winner's audit; 0 for none."
 )
-@click.option("--prune", is_flag=True, help="End hopeless configurations early.")
+@click.option("--prune", is_flag=True, help="End an even grid's hopeless configurations early.")
 @click.option("--name", help="The study to start, resume or extend.")
 @store_option
 @click.option("--cluster", metavar="FILE", help="Run it on the cluster that `ray up FILE` made.")
@@ -94,6 +99,7 @@ def launch(
 ) -> int:
     """Run SWEEP, a built-in sweep or a Python file, and print its answer. Without SWEEP, list the built-in ones.
 
+    A new study is a race, unless --seeds or --trials asks for an even grid.
     The same command resumes the study; with more seeds, trials, budget or axis values, it extends it.
     """
     if sweep is None:

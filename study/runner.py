@@ -117,6 +117,7 @@ def record_launch(schedule: Schedule, hardware: str) -> None:
         request=plan.request,
         requests=schedule.search.requests,
         search_trials=schedule.search.trials,
+        budget=schedule.search.budget,
         looks=schedule.confirm.asked,
         withdrawn=schedule.withdrawn,
         study=schedule.ledger.folder.name,

@@ -14,13 +14,16 @@ from study.base.text import command, format_value, in_order
 
 NEAR_THE_EDGE = 0.1
 """A winner within this share of a range's end, on the scale that it is sampled on, is at the edge."""
+NEAR_THE_EDGE_OF_A_RACE = 0.13
+"""A race's outermost points of a lone nuisance range lie an eighth from its ends."""
 
 
 def edge_doubts(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
     for key, dimension in about.space.items():
         if not winner.varies(key) or not dimension.numeric or dimension.low == dimension.high:
             continue
-        if not (beyond := _beyond(winner.at(key), dimension)):
+        near = NEAR_THE_EDGE_OF_A_RACE if about.race and key not in about.axis else NEAR_THE_EDGE
+        if not (beyond := _beyond(winner.at(key), dimension, near)):
             continue
         side, value = beyond
         tried = f"{format_value(dimension.low)} to {format_value(dimension.high)}"
@@ -31,7 +34,7 @@ def edge_doubts(winner: Standing, ranked: list[Standing], about: About) -> Itera
 def _widening(key: str, side: str, value: float, ranked: list[Standing], about: About) -> str:
     """A launch that reaches `value`. An axis grows within its study, and another nuisance needs a new one."""
     dimension = about.space[key]
-    room = {"budget": larger_budget(about, about.search_trials // 2)} if about.race else {}
+    room = {"budget": larger_budget(about, about.search_trials // 2), "trials": None} if about.race else {}
     if key in about.axis and dimension.values:
         return command(about.options, {**about.union.get("settings", {}), key: format_value(value)}, **room)
     if dimension.values:
@@ -44,19 +47,20 @@ def _widening(key: str, side: str, value: float, ranked: list[Standing], about: 
         tried = sum(not standing.baseline for standing in ranked)
         return command(about.options, {key: wider.as_setting()}, trials=2 * tried)
     changes: dict[str, Any] = {}
-    if trials := about.union.get("trials") or about.options.get("trials"):  # without it, every listed value is tried
+    trials = about.union.get("trials") or about.options.get("trials")
+    if trials and not about.race:  # Without it, every listed value is tried.
         nuisances = [other for name, other in (about.space | {key: wider}).items() if name not in about.axis]
         changes["trials"] = max(trials, math.prod(len(nuisance.values) or 1 for nuisance in nuisances))
     return new_study(about, f"{key}-{format_value(value)}", {key: wider.as_setting()}, **changes)
 
 
-def _beyond(value: float, dimension: Dimension) -> tuple[str, float] | None:
+def _beyond(value: float, dimension: Dimension, near: float) -> tuple[str, float] | None:
     """The end that `value` is at, and a legal value past it. None inside the range, or at a limit of the method."""
     low, high, values = dimension.low, dimension.high, dimension.values
     # A list counts as logarithmic when its gaps are more even that way.
     log = dimension.log or (bool(values) and low > 0 and _unevenness([*map(math.log, values)]) <= _unevenness(values))
     warp, unwarp = (math.log, math.exp) if log else (float, float)
-    share, near = (warp(value) - warp(low)) / (warp(high) - warp(low)), 0 if values else NEAR_THE_EDGE
+    share, near = (warp(value) - warp(low)) / (warp(high) - warp(low)), 0 if values else near
     if near < share < 1 - near:
         return None
     side, end, inner = ("low", low, values[1:2] or [high]) if share <= near else ("high", high, values[-2:-1] or [low])

@@ -15,7 +15,7 @@ SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
 @dataclass(frozen=True)
 class Budget:
-    """The most that a race's search may spend over all its launches. Exactly one of the two is set."""
+    """The most that a race's search may spend over all its launches. One of the two is set, but in `USUAL_BUDGET`."""
 
     trials: int | None = None
     seconds: float | None = None
@@ -39,6 +39,10 @@ class Budget:
 
     def in_words(self) -> str:
         return pluralize(self.trials, "trial") if self.trials else str(self)
+
+
+USUAL_BUDGET = Budget()
+"""What a race asks for without `--budget`. Its search works out how much that is."""
 
 
 class Estimate(NamedTuple):

@@ -53,7 +53,8 @@ def _after_a_race(race: RaceResult, about: About) -> Rivalry:
         if budget := larger_budget(about, needed):
             doubts.append(
                 Doubt(
-                    f"{sentence} About {budget.in_words()} in all may settle it.", command(about.options, budget=budget)
+                    f"{sentence} About {budget.in_words()} in all may settle it.",
+                    command(about.options, budget=budget, trials=None),
                 )
             )
         else:

@@ -1,23 +1,21 @@
-"""Whether a launch is a race, and on which budget."""
+"""Whether a launch is a race, and which budget it asks for."""
 
-from study.analysis.race import Budget
+from study.analysis.race import USUAL_BUDGET, Budget
 from study.analysis.suggestions import MAX_TRIALS
 from study.storage.history import History
 from trainables.errors import BadInput
 
+EVEN_GRID = "a new study with --seeds or --trials, and no --budget, is an even grid"
 
-def budget_in_force(typed: str | None, stored: History | None, trials: int | None, prune: bool) -> Budget | None:
-    """Return None for an even grid. Without `--budget`, a race has that of its last finished launch."""
-    budget = None if typed is None else Budget.parse(str(typed))
-    if stored:
-        finished = [outcome.launch for outcome in stored.outcomes if outcome.search_has_ended]
-        budget = budget or (finished or stored.launches)[-1].request.budget
-    if budget is None:
-        return None
+
+def requested_budget(typed: str | None, stored: History | None, seeds: int | None, trials: int | None) -> Budget | None:
+    """Return None for an even grid. A stored study keeps its kind."""
+    if typed is None:
+        is_race = stored.launches[0].request.is_race if stored else not (seeds or trials)
+        return USUAL_BUDGET if is_race else None
+    budget = Budget.parse(str(typed))
     if trials:
-        raise BadInput("--trials is for an even grid, and this study is a race; give --budget, or another --name")
-    if prune:
-        raise BadInput("--prune is for an even grid; a race already spends little on what is hopeless")
+        raise BadInput("--budget and --trials both set the size of the search; drop one")
     if budget.trials and budget.trials > MAX_TRIALS:
         raise BadInput(f"--budget {budget} is over {MAX_TRIALS:,} trials, which is the limit")
     return budget

@@ -12,7 +12,7 @@ from study.analysis.suggestions import audit_images
 from study.base.text import label
 from study.planning import settings
 from study.planning.arms import CHOICES, FLAGS, checked_arm, choose_names, keys_with, read_space
-from study.planning.budgets import budget_in_force
+from study.planning.budgets import EVEN_GRID, requested_budget
 from study.planning.commas import other_reading
 from study.planning.distributions import Space, as_dimensions, contains, grid_size, has_range, listed_values
 from study.planning.inputs import load_inputs
@@ -60,9 +60,7 @@ def make_plan(
         name = _usual_name(sweep_name, sweep, scale, data)
 
     stored = _stored_study(store, name, options["sweep"], scale)
-    race_budget = budget_in_force(budget, stored, trials=trials, prune=execution.get("prune", False))
-    if race_budget:
-        options["budget"] = str(race_budget)
+    race_budget = requested_budget(budget, stored, seeds, trials)
     if stored and is_built_in:
         sweep = built_in_as_stored(sweep, stored, asked)
     preset = sweep.scales[scale]
@@ -110,6 +108,8 @@ def make_plan(
     notes = _list_notes(asked, methods)
     if objective.attacked:
         notes["radius"] = radii_in_words(scoring["eps"], radii, asked, kept.keys)
+    if race_budget and execution.get("prune"):
+        notes["pruning"] = f"cannot fire in a race, which spends little on what is hopeless; {EVEN_GRID}"
     usual_audit_size = audit_images(scale) if preset.audit_size is None else preset.audit_size
     plan = Plan(
         name=name,
@@ -130,11 +130,12 @@ def make_plan(
         ),
         request=Request(
             axis=as_dimensions(axis),
-            seeds=seeds or (1 if race_budget else preset.seeds),
+            seeds=seeds if seeds and not race_budget else preset.seeds,
             trials=trials or max(preset.trials, grid_size(nuisance)),  # By default every listed value is tried.
             confirm_seeds=preset.confirm_seeds if confirm_seeds is None else confirm_seeds,
             budget=race_budget,
             plans_looks=confirm_seeds is None,
+            best_seeds=seeds if seeds and race_budget else 1,
         ),
         confirm_all=sweep_name.startswith("compare_") if sweep.confirm_all is None else sweep.confirm_all,
         audit_size=usual_audit_size if audit_size is None else audit_size,

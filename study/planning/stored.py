@@ -128,15 +128,13 @@ def require_same_study(plan: Plan, ledger: Ledger) -> None:
     """Refuse to mix trials that were run on other terms. The user's code may change until it has given a result."""
     if not ledger.id:
         return
-    if ledger.launches and bool(ledger.launches[0].request.budget) != bool(plan.request.budget):
-        kind_then = "an even grid, which takes no --budget" if plan.request.budget else "a race, which needs --budget"
-        raise BadInput(f"the study '{ledger.folder.name}' is {kind_then}; choose another --name")
     stored = _with_every_parameter(ledger.definition, plan.methods)
     before = replace(stored, source=stored_digest(ledger, plan.methods.values())).in_words()
     now = plan.definition.in_words()
     changed = [key for key in before | now if before.get(key) != now.get(key)]
     has_results = any(record.state in ("complete", "pruned") for record in _own_trials(plan, ledger))
     if not changed or (changed == [SOURCE] and plan.own_methods and not has_results):
+        _require_same_kind(plan, ledger)
         return
     if ledger.first_format == 1 and plan.data.path and FINGERPRINT in changed and "data" not in changed:
         understood = "; ".join(plan.data.left_out) or f"{len(plan.data.class_sizes)} classes"
@@ -147,6 +145,12 @@ def require_same_study(plan: Plan, ledger: Ledger) -> None:
         )
     changes = "; ".join(f"{key} was {before.get(key, 'unset')}, now {now.get(key, 'unset')}" for key in changed)
     raise BadInput(f"the study '{ledger.folder.name}' was launched differently ({changes}); choose another --name")
+
+
+def _require_same_kind(plan: Plan, ledger: Ledger) -> None:
+    if ledger.launches and ledger.launches[0].request.is_race != plan.request.is_race:
+        kind_then = "an even grid, which takes no --budget" if plan.request.is_race else "a race"
+        raise BadInput(f"the study '{ledger.folder.name}' is {kind_then}; choose another --name")
 
 
 def trials_of_changed_code(plan: Plan, ledger: Ledger) -> list[Record]:

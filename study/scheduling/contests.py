@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from search_spaces import Arm
 from study.analysis.race_model import Candidates, Posterior, fit
 from study.base.text import in_order
+from study.planning.budgets import EVEN_GRID
 from study.planning.distributions import Space, grid_size, has_range, listed_values, points
 from study.planning.search_space import SearchSpace
 from study.scheduling.race_policy import next_candidate
@@ -47,7 +48,13 @@ class Contest:
 
     @cached_property
     def arms(self) -> list[str]:
-        return list(dict.fromkeys(configuration.arm for configuration in self.configurations))
+        """The name of each of the model's arms. Beside a range, each listed configuration is one of those too."""
+        names = [configuration.arm for configuration in self.configurations]
+        return names if self.has_range else list(dict.fromkeys(names))
+
+    @cached_property
+    def has_range(self) -> bool:
+        return any(configuration.from_range for configuration in self.configurations)
 
     @cached_property
     def candidates(self) -> Candidates:
@@ -60,6 +67,8 @@ class Contest:
             categorical[column] = any(value is None or isinstance(value, str | bool) for value in ranks)
             for row, value in values.items():
                 coordinates[row, column] = ranks[value] / max(1, len(ranks) - 1)
+        if self.has_range:
+            return Candidates(coordinates, categorical, np.arange(len(self.configurations)))
         arm_numbers = {arm: number for number, arm in enumerate(self.arms)}
         return Candidates(coordinates, categorical, np.array([arm_numbers[c.arm] for c in self.configurations]))
 
@@ -83,7 +92,11 @@ class Contest:
     def open(self, arms: set[str], results: Sequence[Result], unread: Sequence[Slot]) -> Configuration:
         """Choose in one of these untried arms. The policy alone would take a long list for a range, and skip some."""
         chosen = self.choose(results, unread)
-        return chosen if chosen.arm in arms else next(found for found in self.configurations if found.arm in arms)
+        return chosen if chosen.arm in arms else self.first_of(arms)
+
+    def first_of(self, arms: Collection[str]) -> Configuration:
+        """Return the first of these arms, at the middle of its ranges."""
+        return next(found for found in self.configurations if found.arm in arms)
 
     def _evidence(self, results: Sequence[Result]) -> tuple[list[int], list[float], np.ndarray]:
         own = [result for result in results if self.holds(result.slot)]
@@ -94,8 +107,6 @@ class Contest:
 
 
 def axis_contest(space: SearchSpace, axes: list[Space]) -> Contest:
-    if len({has_range(axis) for axis in axes}) > 1:
-        raise BadInput("a race's axis is either listed values or a range, and not both; choose another --name")
     return _contest(configuration for axis in axes for configuration in _on_axis(space, axis))
 
 
@@ -145,5 +156,5 @@ def _require_within_limit(candidates: int) -> None:
     if candidates > MOST_CANDIDATES:
         raise BadInput(
             f"that gives a race over {MOST_CANDIDATES:,} configurations to choose among, which is the limit; "
-            "list fewer values, or give the axis as a range"
+            f"list fewer values, or give the axis as a range; {EVEN_GRID}"
         )

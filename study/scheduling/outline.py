@@ -55,7 +55,7 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
             lines["time"] = (
                 f"about {float(f'{amount:.2g}'):,.12g} {unit}-{span} of uncompiled steps, from timing a few here"
             )
-    if plan.space.fitted and plan.request.budget:
+    if plan.space.fitted and plan.request.is_race:
         lines["fitted"] = f"{label(varied(plan.space.fitted))} where {label(plan.space.fitted_where)}"
     elif plan.space.fitted:
         space, usual = plan.space, plan.request.trials

@@ -4,12 +4,13 @@ import math
 from collections import Counter
 from dataclasses import asdict
 
-from study.analysis.race import Budget, Estimate, RaceResult, tolerance
+from study.analysis.race import USUAL_BUDGET, Estimate, RaceResult, tolerance
 from study.analysis.ranking import Standing, best_per_arm, standings
 from study.analysis.suggestions import MAX_TRIALS
 from study.planning.distributions import as_space, has_range
 from study.planning.plan import Plan
 from study.scheduling.contests import Result, axis_contest, baseline_contest, largest_tuning
+from study.scheduling.race_budget import budget_in_force
 from study.scheduling.requests import last_finished_search, requests_in_force
 from study.scheduling.sampler import Sampler
 from study.scheduling.stage import unsettled
@@ -25,10 +26,11 @@ class RaceSearch:
     prunes = False
     on_demand = 0
 
-    def __init__(self, plan: Plan, ledger: Ledger, budget: Budget) -> None:
-        self.plan, self.ledger, self.budget = plan, ledger, budget
+    def __init__(self, plan: Plan, ledger: Ledger) -> None:
+        self.plan, self.ledger = plan, ledger
         self.requests = requests_in_force(plan, ledger)
-        self.seeds = max(request.seeds for request in self.requests)
+        self.budget = budget_in_force(plan, self.requests, ledger)
+        self.seeds = max(request.best_seeds for request in self.requests)
         """The fewest that each arm's best configuration ends with."""
         self.axes = [as_space(axis) for axis in {str(r.axis): r.axis for r in self.requests}.values()]
         self.axis = axis_contest(plan.space, self.axes)
@@ -36,7 +38,9 @@ class RaceSearch:
         self.configurations = {c.name: c for each in (self.axis, *self.baselines) for c in each.configurations}
         """All that it chooses among."""
         self.listed_arms = {c.arm for c in self.axis.configurations if not c.from_range}
-        self.arms = len(self.axis.arms)
+        self.arms = len(set(self.axis.arms))
+        self.opens_in_the_middle = all(request.trials == 1 for request in self.requests)
+        """Where the even grid has one nuisance point, the budget is too small to make up for a poor first one."""
 
         self.chosen = [record.slot for record in ledger.records if self.asks_for(record.slot)]
         self.to_rerun = unsettled(self.chosen, ledger)
@@ -104,8 +108,12 @@ class RaceSearch:
         counts, effort = Counter(slot.configuration.arm for slot in self.chosen), largest_tuning(self.chosen)
         behind = min(self.baselines, key=lambda baseline: counts[baseline.arms[0]], default=None)
         if behind and counts[behind.arms[0]] < effort:
+            if self.opens_in_the_middle and not counts[behind.arms[0]]:
+                return behind.first_of(behind.arms)
             return behind.choose(results, unread)
         if untried := self.listed_arms - counts.keys():
+            if self.opens_in_the_middle:
+                return self.axis.first_of(untried)
             return self.axis.open(untried, results, unread)
 
         if self._is_spent() or self._is_settled(results):
@@ -172,16 +180,20 @@ class RaceSearch:
                     mean, deviation = posterior.mean[contest.numbers[name]], posterior.deviation[contest.numbers[name]]
                     estimates[name] = Estimate(objective.merit(float(mean)), float(deviation))
         axis, within = self.axis.posterior(results), tolerance(objective)
-        tried = {slot.configuration.arm for slot in self.chosen}
+        rivals = {slot.configuration.arm for slot in self.chosen}
+        if axis:
+            rivals.discard(self.axis.configurations[axis.leader].arm)
 
         def names(arms: list[int]) -> list[str]:
-            return [self.axis.arms[arm] for arm in arms if self.axis.arms[arm] in tried]
+            return list(dict.fromkeys(self.axis.arms[arm] for arm in arms if self.axis.arms[arm] in rivals))
 
+        ties = names(axis.ties(within)) if axis else []
+        rivals -= set(ties)
         return RaceResult(
             trials=len(self.chosen),
             seconds=self.ledger.search_seconds,
             settled=self._is_settled(results),
-            ties=names(axis.ties(within)) if axis else [],
+            ties=ties,
             unresolved=names(axis.unresolved(within)) if axis else [],
             trials_to_settle=axis.trials_to_settle(within) if axis else 0,
             estimates=estimates,
@@ -190,7 +202,8 @@ class RaceSearch:
     def _require_budget_for_every_arm(self) -> None:
         untried = self.listed_arms - {slot.configuration.arm for slot in self.chosen}
         least = len(self.chosen) + len(untried) if self.chosen else max(1, len(untried)) + len(self.baselines)
-        if self.budget.trials and self.budget.trials < least and (untried or not self.chosen):
+        is_typed = self.plan.request.budget != USUAL_BUDGET
+        if is_typed and self.budget.trials and self.budget.trials < least and (untried or not self.chosen):
             raise BadInput(f"a budget of {self.budget.in_words()} cannot try every arm; give --budget {least} or more")
 
     def _write_journal(self) -> None:

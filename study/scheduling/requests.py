@@ -23,7 +23,7 @@ def requests_in_force(plan: Plan, history: History) -> list[Request]:
     finished = last_finished_search(history)
     requests = list(finished.launch.requests) if finished else []
     for outcome in history.outcomes:
-        if not outcome.search_has_ended:
+        if not (outcome.search_has_ended or plan.request.is_race):
             for cell in _finished_cells(plan, history, outcome.launch.request):
                 axes = [as_space(request.axis) for request in (*requests, plan.request)]
                 if not any(not has_range(axis) and contains(axis, cell) for axis in axes):

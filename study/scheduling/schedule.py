@@ -19,8 +19,7 @@ class Schedule:
 
     def __init__(self, plan: Plan, ledger: Ledger) -> None:
         self.plan, self.ledger = plan, ledger
-        budget = plan.request.budget
-        self.search: Search = RaceSearch(plan, ledger, budget) if budget else GridSearch(plan, ledger)
+        self.search: Search = RaceSearch(plan, ledger) if plan.request.is_race else GridSearch(plan, ledger)
         self.confirm = ConfirmStage(plan, ledger, self.search)
         self.stages: dict[str, Stage] = {"search": self.search, "confirm": self.confirm}
         self.withdrawn = frozenset(
@@ -42,7 +41,7 @@ class Schedule:
     @property
     def is_timed(self) -> bool:
         """Whether a budget of time bounds the search, so that nobody knows how many trials are left."""
-        return bool(self.plan.request.budget and self.plan.request.budget.seconds and self.search.unproposed)
+        return bool(self.search.budget and self.search.budget.seconds and self.search.unproposed)
 
     @property
     def expects_more(self) -> bool:

@@ -1,15 +1,13 @@
 """The search stage as an even grid: every arm gets the same nuisance points and seeds, and TPE searches any range."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import product
+from collections.abc import Iterable
 
-from optuna.distributions import CategoricalDistribution
-
-from study.analysis.suggestions import MAX_TRIALS
+from study.analysis.race import Budget
 from study.base.text import label
-from study.planning.distributions import Space, as_space, grid_size, has_range, points, varied
+from study.planning.distributions import Space, has_range, points, varied
 from study.planning.plan import Plan
+from study.scheduling.grid import Grid
 from study.scheduling.packing import builders_first
 from study.scheduling.pruning import FEWEST_FINISHED
 from study.scheduling.requests import last_finished_search, requests_in_force
@@ -17,23 +15,24 @@ from study.scheduling.sampler import Sampler, lying_in
 from study.scheduling.stage import unsettled
 from study.storage.ledger import Ledger
 from study.storage.records import Configuration, Record, Slot
-from trainables.errors import BadInput
 
 
 class GridSearch:
     """Creating one changes nothing on disk, so a dry run can ask it for sizes."""
 
+    budget: Budget | None = None
+
     def __init__(self, plan: Plan, ledger: Ledger) -> None:
         self.plan, self.space, self.ledger = plan, plan.space, ledger
         self.requests = requests_in_force(plan, ledger)
-        self.seeds = max(request.seeds for request in self.requests)
-        self.ranges = self._ranges()
-        self.configurations = self._configurations_in_force()
+        grid = Grid(plan.space, self.requests)
+        self.seeds, self.ranges = grid.seeds, grid.ranges
+        self.configurations = self._configurations_in_force(grid.listed)
         self.to_sample = deque(
             (space, count) for space, count in self.ranges for _ in range(self._shortfall(space, count))
         )
         self.trials = (len(self.configurations) + len(self.to_sample)) * self.seeds
-        self._require_within_limit(len(self.configurations) + len(self.to_sample))
+        grid.require_within_limit(len(self.configurations) + len(self.to_sample))
         self.known = unsettled(self._slots(self.configurations.values()), ledger)
         """The trials to run whose configurations need no sampling."""
         # With no more points than must finish first, rungs would only cost time.
@@ -89,16 +88,8 @@ class GridSearch:
     def _slots(self, configurations: Iterable[Configuration]) -> list[Slot]:
         return [Slot(configuration, 0, seed) for configuration in configurations for seed in range(self.seeds)]
 
-    def _require_within_limit(self, configurations: int) -> None:
-        if configurations * self.seeds > MAX_TRIALS:
-            raise BadInput(f"that makes over {MAX_TRIALS:,} trials, which is the limit; lower --trials or --seeds")
-
-    def _configurations_in_force(self) -> dict[str, Configuration]:
+    def _configurations_in_force(self, listed: dict[str, Configuration]) -> dict[str, Configuration]:
         """Those that the requests list, those of finished searches, and as many of each range's as are asked for."""
-        listed: dict[str, Configuration] = {}
-        for configuration in self._listed_configurations():
-            listed[configuration.name] = configuration
-            self._require_within_limit(len(listed))
         stored, kept = self.ledger.configurations, set(listed)
         if finished := last_finished_search(self.ledger):
             kept.update(record.slot.configuration.name for record in self.ledger.records if finished.counts(record))
@@ -108,37 +99,6 @@ class GridSearch:
             ]
             kept.update(sampled[:count])
         return listed | {name: configuration for name, configuration in stored.items() if name in kept}
-
-    def _listed_configurations(self) -> Iterator[Configuration]:
-        """Every grid cell that is asked for and every baseline, each with the same nuisance points."""
-        space, budget = self.space, min(MAX_TRIALS + 1, max(request.trials for request in self.requests))
-        nuisance_points = points(space.nuisance, budget)
-        self._require_within_limit(len(nuisance_points))
-        # A launch that resumes repeats an axis.
-        for axis in {str(request.axis): as_space(request.axis) for request in self.requests}.values():
-            if has_range(axis):
-                for baseline, point in product(space.baselines, points(space.nuisance | axis, budget)):
-                    yield space.configuration(point, baseline)
-                continue
-            self._require_within_limit(grid_size(axis))
-            cells = points(axis, grid_size(axis))
-            for arm, cell, point in product([None, *space.baselines], cells, nuisance_points):
-                if arm or not space.fits(cell):
-                    yield space.configuration(cell | point, arm)
-
-    def _ranges(self) -> list[tuple[Space, int]]:
-        """Each space that TPE searches, with the most configurations that are asked of it."""
-        ranges: dict[str, tuple[Space, int]] = {}
-        for request in sorted(self.requests, key=lambda request: request.trials):
-            axis, nuisance = as_space(request.axis), self.space.nuisance_of(None)
-            if has_range(axis):
-                ranges[str(axis)] = axis | nuisance, min(MAX_TRIALS + 1, request.trials)
-            elif self.space.fitted:
-                for cell in filter(self.space.fits, points(axis, min(MAX_TRIALS + 1, grid_size(axis)))):
-                    one_cell: Space = {key: CategoricalDistribution([value]) for key, value in cell.items()}
-                    count = min(MAX_TRIALS + 1, request.trials * self.space.fit_budget)
-                    ranges[label(cell)] = one_cell | nuisance | self.space.fitted, count
-        return list(ranges.values())
 
     def _shortfall(self, space: Space, count: int) -> int:
         inside = lying_in(space, (self.ledger.configurations | self.configurations).values())

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from study.analysis.race import Budget
 from study.storage.history import History
 from study.storage.records import Configuration, Record, Request, Slot
 
@@ -31,6 +32,10 @@ class Search(Stage, Protocol):
     """Those that it knows it may train, by name."""
     seeds: int
     prunes: bool
+
+    @property
+    def budget(self) -> Budget | None:
+        """A race has one, and an even grid does not."""
 
     @property
     def arms(self) -> int:

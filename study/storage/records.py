@@ -19,21 +19,31 @@ class Request:
     axis: dict[str, Dimension]
     seeds: int
     trials: int
+    """On a race, this and `seeds` only size the usual budget."""
     confirm_seeds: int
     """It is 0 for no confirm stage."""
     budget: Budget | None = None
     """A race has one, and an even grid does not."""
     plans_looks: bool = False
     """Whether `confirm_seeds` is only the first look, because the user did not give an exact number."""
+    best_seeds: int = 1
+    """On a race, the fewest that each arm's best configuration ends with."""
+
+    @property
+    def is_race(self) -> bool:
+        return self.budget is not None
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"axis": dimensions_to_json(self.axis)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        budget = Budget(**stored["budget"]) if stored["budget"] else None
-        axis = dimensions_from_json(stored["axis"])
-        return cls(axis, stored["seeds"], stored["trials"], stored["confirm_seeds"], budget, stored["plans_looks"])
+        typed: dict[str, Any] = {"axis": dimensions_from_json(stored["axis"]), "budget": _budget(stored["budget"])}
+        return cls(**stored | typed)
+
+
+def _budget(stored: dict[str, Any] | None) -> Budget | None:
+    return Budget(**stored) if stored else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +55,8 @@ class Launch:
     """All that are in force: its own, and those that earlier launches finished."""
     search_trials: int
     """A race may need fewer."""
+    budget: Budget | None = None
+    """The one that its race ran under, where the request may have asked for the usual one."""
     looks: list[int]
     """The seeds that it asks each finalist to have, at each look of a confirm round."""
     withdrawn: frozenset[int]
@@ -73,13 +85,15 @@ class Launch:
 
     def to_json(self) -> dict[str, Any]:
         requests = {"request": self.request.to_json(), "requests": [request.to_json() for request in self.requests]}
-        return vars(self) | requests | {"withdrawn": sorted(self.withdrawn)}
+        budget = asdict(self.budget) if self.budget else None
+        return vars(self) | requests | {"budget": budget, "withdrawn": sorted(self.withdrawn)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         typed: dict[str, Any] = {
             "request": Request.from_json(stored["request"]),
             "requests": [Request.from_json(request) for request in stored["requests"]],
+            "budget": _budget(stored["budget"]),
             "withdrawn": frozenset(stored["withdrawn"]),
         }
         return cls(**{key: stored[key] for key in cls.__dataclass_fields__} | typed)
@@ -96,9 +110,9 @@ class Configuration:
     params: Params
     baseline: bool
     sampled: bool
-    """Whether TPE proposed it."""
+    """Whether TPE proposed it, or a race took it from a range on the axis."""
     from_range: bool
-    """Whether TPE drew it from a range on the axis, which makes it an arm of its own, and not to fit a cell."""
+    """Whether it comes from a range on the axis, which makes it an arm of its own, and does not fit a cell."""
     varied: list[str]
     """The parameters whose values the study chose, and not a pin or a default."""
 

@@ -116,8 +116,9 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
     configurations = [record.slot.configuration for record in ledger.records if shown.counts(record)]
     space, extension = _dimensions(launch, ledger.definition), None
     if latest.launch.options != launch.options:
-        wanted = None if launch.request.budget and not latest.race else latest.search_trials
+        wanted = None if launch.request.is_race and not latest.race else latest.search_trials
         extension = Extension(latest.ended_search_trials, wanted, options_here(ledger, latest.launch))
+    sizes = _race_sizes(launch, ledger) if launch.request.is_race else _grid_sizes(launch)
     return About(
         study=ledger.folder.name,
         question=launch.question,
@@ -126,7 +127,7 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
         sampled=any(c.from_range for c in configurations),
         fitted=list(dict.fromkeys(c.arm for c in configurations if c.sampled and not c.from_range)),
         search_trials=shown.search_trials,
-        budget=launch.request.budget,
+        budget=launch.budget,
         race=shown.race,
         confirm_seeds=shown.round_seeds,
         look=shown.spending.look(shown.rounds, shown.round_seeds),
@@ -140,7 +141,7 @@ def _about(ledger: Ledger, shown: Outcome, latest: Outcome) -> About:
         length_keys=launch.length_keys,
         commands=list(dict.fromkeys(command(options_here(ledger, earlier)) for earlier in ledger.launches)),
         options=options_here(ledger, launch),
-        union=_union(launch, space),
+        union={"settings": _wider_axes(launch, space), **sizes},
         defaults=launch.defaults,
         extension=extension,
         damaged_lines=ledger.damaged_lines,
@@ -162,17 +163,31 @@ def options_here(ledger: Ledger, launch: Launch) -> dict[str, Any]:
     return options
 
 
-def _union(launch: Launch, space: dict[str, Dimension]) -> dict[str, Any]:
-    """Return the options by which all requests in force go beyond this launch's own."""
-    union: dict[str, Any] = {"settings": {}}
-    for key, own in launch.request.axis.items():
-        if any(request.axis[key] != own for request in launch.requests):
-            union["settings"][key] = space[key].as_setting()
+def _wider_axes(launch: Launch, space: dict[str, Dimension]) -> dict[str, str]:
+    """Return the axis values of all requests in force, where they go beyond this launch's own."""
+    axis = launch.request.axis
+    wider = [key for key in axis if any(request.axis[key] != axis[key] for request in launch.requests)]
+    return {key: space[key].as_setting() for key in wider}
+
+
+def _grid_sizes(launch: Launch) -> dict[str, Any]:
+    """Return the flags that make a new study an even grid of this size."""
+    sizes = {}
     if (seeds := max(request.seeds for request in launch.requests)) > launch.request.seeds:
-        union["seeds"] = seeds
+        sizes["seeds"] = seeds
     if (trials := max(request.trials for request in launch.requests)) > launch.request.trials:
-        union["trials"] = trials
-    return union
+        sizes["trials"] = trials
+    if not (sizes or launch.options.get("seeds") or launch.options.get("trials")):
+        sizes["seeds"] = seeds
+    return sizes
+
+
+def _race_sizes(launch: Launch, ledger: Ledger) -> dict[str, Any]:
+    """Return the flags that make a new study a race of this size. Without a budget, `--seeds` would make it a grid."""
+    if not any(earlier.options.get(flag) for earlier in ledger.launches for flag in ("seeds", "trials", "budget")):
+        return {}
+    seeds = max(request.best_seeds for request in launch.requests)
+    return {"budget": str(launch.budget), "trials": None, "seeds": seeds if seeds > 1 else None}
 
 
 def _dimensions(launch: Launch, definition: Definition) -> dict[str, Dimension]:

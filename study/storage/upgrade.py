@@ -60,6 +60,7 @@ def upgrade_launch(event: dict[str, Any], earlier: list[Launch], definition: Def
     added: dict[str, Any] = {
         "request": request,
         "requests": requests,
+        "budget": None,
         "looks": [confirm_seeds] if confirm_seeds else [],
         "withdrawn": frozenset(),
         "study": None,

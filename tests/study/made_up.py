@@ -28,13 +28,13 @@ def peak_at_09(slot):
 
 
 class Launcher:
-    """Calling it launches the study `s` at smoke scale, and returns the slots that ran."""
+    """Calling it launches the study `s` as an even grid at smoke scale, and returns the slots that ran."""
 
     def __init__(self, store):
         self.store, self.folder = store, store / "s"
 
     def __call__(self, *typed, stop_after=None, score=peak_at_09, sweep=("s", sweep_rho), **flags):
-        plan = make_plan(*sweep, scale="smoke", typed=typed, options=flags, **flags)
+        plan = make_plan(*sweep, scale="smoke", typed=typed, options=flags, **{"seeds": 1} | flags)
         return self.run(plan, self.folder, score, stop_after)
 
     def command(self, line, score, stop_after=None):

@@ -1,6 +1,7 @@
 """Every command that a verdict suggests is accepted, and does what its sentence says."""
 
 import re
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -22,15 +23,18 @@ QUESTIONS = [
     "sweep_gamma --set alpha_max=0.3,0.6 --set lr=0.01 --set baselines=simclr",
     "compare_vaes --set method=avae,avae_ss --set rho=0.5,0.99",
 ]
-FLAGS = ["", "--no-confirm", "--seeds 2 --confirm-seeds 1", "--name mine --audit-size 0"]
+FLAGS = ["", "--no-confirm", "--seeds 2 --confirm-seeds 1", "--name mine --audit-size 0", "--trials 4"]
 
 
 def assert_settled(sentence, before, after):
+    assert bool(after.about.race) == bool(before.about.race), "it keeps the study's kind"
     if beyond := re.match(r"(\w+)=\S+ is at the (low|high) end", sentence):
         key, side = beyond.groups()
         old, new = before.about.space[key], after.about.space[key]
         assert new.low < old.low if side == "low" else new.high > old.high
         assert {row.get(key) for row in after.rows} >= set(new.values)
+    elif "unsettled" in sentence:
+        assert after.about.search_trials > before.about.search_trials
     elif "ties" in sentence or "One search seed" in sentence:
         assert after.about.search_trials >= 2 * before.about.search_trials
     elif "go unseen" in sentence or "unconfirmed" in sentence:
@@ -53,6 +57,8 @@ def assert_settled(sentence, before, after):
 @example(QUESTIONS[6], "--no-confirm", -1)
 @example(QUESTIONS[2], "", -1)
 @example(QUESTIONS[0], "", 0)
+@example(QUESTIONS[2], "--budget 9 --seeds 2", 1)
+@example("sweep_rho --set rho=0.1:0.5 --set lr=0.001", "--budget 12", 1)
 @given(st.sampled_from(QUESTIONS), st.sampled_from(FLAGS), st.sampled_from([-1, 1]))
 def test_each_suggestion_settles_its_doubt(question, flags, slope):
     def score(slot):
@@ -66,7 +72,10 @@ def test_each_suggestion_settles_its_doubt(question, flags, slope):
         go.command(f"{question} --scale smoke {flags}", score)
         before, suggested = results_table(Ledger(go.folder)), [d for d in go.judged().doubts if d.command]
         assert suggested
+        launched = go.folder.rename(Path(folder) / "as launched")
         for sentence, command in suggested:
+            shutil.rmtree(Path(folder) / before.about.study, ignore_errors=True)
+            shutil.copytree(launched, Path(folder) / before.about.study)
             go.command(command, score)
             assert_settled(sentence, before, results_table(Ledger(go.folder)))
 

@@ -20,7 +20,7 @@ from trainables.config import added
 from trainables.errors import BadInput
 from trainables.methods import AVAE, VAE
 
-COMMAND = "sweep_rho --scale smoke"
+COMMAND = "sweep_rho --scale smoke --trials 1"
 
 
 def change_the_recipe(monkeypatch):
@@ -48,6 +48,15 @@ def test_a_changed_recipe_changes_no_stored_study_and_what_the_user_changes_is_r
         with pytest.raises(BadInput, match=difference):
             go.command(f"{COMMAND} {flags}", peak_at_09)
     assert {slot.configuration.params["epochs"] for slot in go.command(f"{COMMAND} --name new", peak_at_09)} == {9}
+
+
+def test_a_changed_recipe_changes_neither_a_stored_race_nor_its_budget(tmp_path, monkeypatch):
+    go = Launcher(tmp_path)
+    go.command("sweep_rho --scale smoke --no-confirm", peak_at_09)
+    change_the_recipe(monkeypatch)
+    assert go.command("sweep_rho --scale smoke --no-confirm", peak_at_09) == []
+    (added_arm,) = go.command("sweep_rho --scale smoke --no-confirm --set rho=0.7", peak_at_09)
+    assert (added_arm.configuration.arm, added_arm.configuration.params["epochs"]) == ("rho=0.7", 2)
 
 
 @pytest.mark.parametrize("name", ["finished", "extended"])

@@ -2,17 +2,18 @@
 
 import math
 import random
+import re
 from collections import Counter
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from search_spaces.catalogue import find_sweep
+from search_spaces.catalogue import BUILT_IN, find_sweep
 from study.analysis.race import Budget
 from study.analysis.verdict import judge
 from study.planning.planner import make_plan
-from study.runner import record_launch
+from study.runner import describe_plan, record_launch
 from study.scheduling.schedule import Schedule
 from study.storage import ledger as ledger_module
 from study.storage.ledger import Ledger
@@ -72,6 +73,51 @@ def race_on_workers(store, workers, order, budget=40, stop_after=None):
     return [record.slot.key for record in ledger.records], busy
 
 
+@pytest.mark.parametrize("sweep", sorted(BUILT_IN))
+def test_a_new_study_is_a_race_within_the_size_of_its_even_grid(go, sweep):
+    grid = go.command(f"{sweep} --scale smoke --no-confirm --name grid --seeds 1", QUIET)
+    assert Ledger(go.folder).launches[-1].budget is None
+    race = go.command(f"{sweep} --scale smoke --no-confirm", QUIET)
+    assert Ledger(go.folder).launches[-1].budget == Budget(trials=len(grid))
+    assert len(race) <= len(grid)
+    listed = {slot.configuration.name for slot in grid if not slot.configuration.sampled}
+    if not any(slot.configuration.from_range for slot in grid):
+        assert listed <= {slot.configuration.name for slot in race}, "so few trials go to the middle of the ranges"
+
+
+def test_what_enlarges_the_even_grid_raises_the_budget_by_as_much(go):
+    def budget_after(flags):
+        go.command(f"{LAUNCH} --set lr=1e-3:1e-2:log --no-confirm {flags}", NOISY)
+        return Ledger(go.folder).launches[-1].budget.trials
+
+    assert [budget_after(flags) for flags in ("", "--set rho=0.7", "--trials 3", "")] == [3, 4, 12, 12]
+    assert [budget_after(flags) for flags in ("--budget 20", "", "--set rho=0.8")] == [20, 20, 23]
+    assert budget_after("--seeds 4") == 23
+    spent = len(Ledger(go.folder).records)
+    assert budget_after("--set rho=0.6") == spent + 3 > 26
+
+
+def test_a_list_and_then_a_range_join_one_race(go):
+    listed = go.command(f"{LAUNCH} --set rho=0.1,0.3 --no-confirm", QUIET)
+    ranged = go.command(f"{LAUNCH} --set rho=0.6:0.99 --budget 30 --no-confirm", QUIET)
+    assert len(results_table(Ledger(go.folder)).rows) == len(listed + ranged)
+    assert go.judged().best["rho"] > 0.6
+    assert go.command(f"{LAUNCH} --set rho=0.2 --no-confirm", QUIET)[0].configuration.arm == "rho=0.2"
+
+
+def test_one_configuration_is_an_answer(go):
+    go.command(f"{LAUNCH} --set rho=0.9 --set lr=0.003 --set sigma2=0.1 --set baselines=none", QUIET)
+    assert (go.judged().best["stage"], go.judged().settled) == ("confirm", True)
+
+
+def test_a_launch_says_that_pruning_cannot_fire_and_how_to_get_an_even_grid(tmp_path):
+    def planned(**flags):
+        return describe_plan(make_plan(*find_sweep("sweep_rho"), prune=True, **flags), Store(tmp_path))[0]
+
+    assert re.search("cannot fire in a race.*--seeds or --trials", planned(scale="smoke"))
+    assert "cannot fire in a race" not in planned(scale="smoke", trials=4)
+
+
 def test_a_clear_question_settles_early_on_the_true_best(go):
     ran = searched(go.command(f"{LAUNCH} {ARMS} --budget 200", QUIET))
     verdict = go.judged()
@@ -109,7 +155,7 @@ def test_an_unsettled_race_says_so_and_its_command_extends_it(go):
     assert len(searched(go.command(doubt.command, NOISY, stop_after=10))) == 10
     assert "A later launch is unfinished (its race has not ended)" in go.verdict()
     assert go.command(f"{LAUNCH} {ARMS}", NOISY, stop_after=0) == []
-    assert Ledger(go.folder).launches[-1].request.budget == Budget(trials=12), "an unfinished budget binds no launch"
+    assert Ledger(go.folder).launches[-1].budget == Budget(trials=12), "an unfinished budget binds no launch"
 
 
 def test_the_winner_has_the_best_estimate_and_not_the_luckiest_draw(go):
@@ -198,10 +244,9 @@ def test_optuna_has_each_configuration_that_was_tried(go):
     ("earlier", "flags", "cause"),
     [
         (None, "--budget 6", "cannot try every arm; give --budget 7 or more"),
-        (None, "--budget 20 --trials 3", "--trials is for an even grid"),
-        (None, "--budget 20 --prune", "--prune is for an even grid"),
+        (None, "--budget 20 --trials 3", "both set the size of the search"),
         (None, "--budget 100001", "the limit"),
-        ("--budget 7", "--trials 3", "--trials is for an even grid"),
+        ("--budget 0.001s", "--trials 3", "give a longer --budget"),
         ("--seeds 1", "--budget 20", "the study 's' is an even grid"),
     ],
 )

@@ -71,7 +71,7 @@ def test_a_typo_takes_away_no_answer_and_is_withdrawn_by_the_next_launch(go, typ
 
 
 def test_the_limit_holds_for_the_union_of_launches(go, monkeypatch):
-    monkeypatch.setattr("study.scheduling.search.MAX_TRIALS", 20)
+    monkeypatch.setattr("study.scheduling.grid.MAX_TRIALS", 20)
     go("rho=0.1,0.2,0.3,0.4", seeds=2, confirm_seeds=0)
     with pytest.raises(BadInput, match="over 20 trials"):
         go("rho=0.5", trials=3)
