@@ -9,7 +9,7 @@ from typing import Any
 
 from study.analysis.doubts import damage_in_words
 from study.analysis.verdict import best_trials, judge
-from study.auditing.audit import Auditor, is_due
+from study.auditing.audit import Auditor, trials_to_audit
 from study.base.console import say
 from study.base.interrupt import Interrupt
 from study.base.source import commit
@@ -196,9 +196,10 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
         return
     trial = verdict.best["trial"]
     export = cache(partial(export_winner, ledger, trial, plan.methods))
-    if is_due(plan, verdict):
-        auditor = Auditor(plan, ledger, verdict)
-        say(f"Auditing trial {trial} on {len(auditor.images):,} test images")
+    if due := trials_to_audit(plan, ledger, verdict):
+        auditor = Auditor(plan, ledger, verdict, due)
+        named = ", ".join(f"trial {row['trial']} ({row['arm']})" for row in due)
+        say(f"Auditing {named} on {len(auditor.images):,} test images")
         if auditor.attacker.missing:
             workers.start("study.tracking.mlflow_model")
             auditor.attacker.run(workers, interrupt, meanwhile=export)

@@ -181,7 +181,7 @@ class Config:
     attack: str = added(with_role(one_of("worst", "pgd"), Role.SCORING), earlier="pgd")
     """`worst` is each image's worst of PGD on the cross-entropy and on the margin. `pgd` is the first alone."""
     probe_penalty: Penalties = added(
-        with_role(Penalties("0.0001,0.001,0.01,0.03,0.1,0.3,1,10"), Role.SCORING), earlier="0.0001"
+        with_role(Penalties("0.0001,0.001,0.003,0.01,0.03,0.1,0.3,1"), Role.SCORING), earlier="0.0001"
     )
     """The L2 penalties of the probes that a trial chooses among, on validation images."""
 

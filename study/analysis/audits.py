@@ -7,6 +7,9 @@ from typing import Any
 from study.analysis.intervals import binomial_interval
 from trainables.threat_model import NORMS, Linf, ThreatModel
 
+NOT_MASKING = ("chance", "too few images", "nothing left")
+"""The checks that a model fails for being weak, and not for hiding its gradients."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
@@ -28,6 +31,8 @@ class Audit:
     examples: dict[str, Any]
     norm: str = Linf.norm
     """The norm of `eps` and `radii`. A stored audit that names none was made under L∞."""
+    is_of_winner: bool = True
+    """If not, it is of another side of a claim. That has no curves or examples, and is never registered."""
 
     @property
     def threat(self) -> ThreatModel:
@@ -35,26 +40,49 @@ class Audit:
 
     @property
     def passed(self) -> bool:
-        return all(check["passed"] for check in self.checks)
+        return not self.failures
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """What each failed check found, by its name."""
+        return {check["name"]: check["finding"] for check in self.checks if not check["passed"]}
 
 
 def audits_in_words(audit: Audit | None) -> Iterator[str]:
     if audit is None:
         return
     low, high = binomial_interval(audit.worst_case, audit.images)
+    outcome = "; it passes the masking checks" if audit.passed else ""
     yield (
         f"Audit of its best checkpoint on {audit.images:,} test images: clean {audit.accuracies['clean']:.3f}, "
         f"PGD {audit.accuracies['pgd']:.3f}, worst case {audit.worst_case:.3f} (95% interval {low:.3f} to {high:.3f}) "
-        f"with strong PGD and AutoAttack{'; it passes the masking checks' * audit.passed}."
+        f"with strong PGD and AutoAttack{outcome}."
     )
-    failed = {check["name"]: check["finding"] for check in audit.checks if not check["passed"]}
+    failed = audit.failures
     if "chance" in failed:
         yield f"It has collapsed to chance ({failed['chance']}), so it is not registered."
         return
     if too_few := failed.pop("too few images", None):
         yield f"There are too few images to tell it from chance ({too_few}), so it is not registered."
+    if nothing_left := failed.pop("nothing left", None):
+        yield f"It has no robustness at this radius ({nothing_left}), so it is not registered."
     if failed:
         yield (
             f"It fails {len(failed)} of the checks for gradient masking ({'; '.join(failed.values())}). "
             "Do not trust its PGD figures or their margins; it is not registered."
         )
+    remarks = [check["finding"] for check in audit.checks if check.get("is_remark")]
+    if remarks and audit.passed:
+        yield f"PGD is not the strongest attack on it ({'; '.join(remarks)}), so quote the worst case."
+
+
+def other_side_in_words(arm: str, audit: Audit) -> str:
+    """A baseline may well be at chance or have no robustness. Only masking puts a margin over it in doubt."""
+    sentence = (
+        f"The same audit of {arm}: clean {audit.accuracies['clean']:.3f}, PGD {audit.accuracies['pgd']:.3f}, "
+        f"worst case {audit.worst_case:.3f}."
+    )
+    masked = [finding for name, finding in audit.failures.items() if name not in NOT_MASKING]
+    if masked:
+        sentence += f" It hides its gradients ({'; '.join(masked)}), so do not trust its PGD figures or their margins."
+    return sentence

@@ -1,10 +1,12 @@
 """Signs that a model only hides its gradients (Carlini et al., "On Evaluating Adversarial Robustness", 2019).
 
-Each check reads per-image flags, and fails only when its effect is both past a tolerance and significant.
+Each check reads per-image flags, and counts an effect only when it is both past a tolerance and significant.
+A check fails when the worst case cannot be trusted, or is no robustness at all. A lesser sign shows only that PGD was
+not the strongest attack, which the worst case already allows for, so it passes with a remark.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +14,9 @@ import numpy as np
 from trainables.chance import binomial_tail, is_above_chance
 
 LEVEL = 0.01
-GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long")
+LARGEST_LEAD = 0.1
+"""How far another attack may be ahead of strong PGD. Square leads it by 0.03 on published MNIST models."""
+GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long", "cw-linf")
 BLIND_ATTACKS = ("noise", "square", "transfer")
 Flags = list[bool]
 
@@ -22,39 +26,63 @@ class Check:
     name: str
     passed: bool
     finding: str
+    is_remark: bool = False
+    """Whether it passed with a lesser sign, which the verdict mentions."""
 
 
 def masking_checks(
-    robust: Mapping[str, Flags], by_radius: Mapping[float, Flags], flat: Flags, chance: float
+    robust: Mapping[str, Flags], by_radius: Mapping[float, Flags], flat: Flags, chance: float, two_losses: bool = True
 ) -> list[Check]:
     """Run every check on the flags of the images that withstood each attack.
 
     `robust` holds them by attack, at the study's radius. `by_radius` holds PGD's, from radius 0 up to the threat
     model's unlimited radius. `flat` marks rightly classified images with no gradient, and `chance` is the share of
-    the commonest class.
+    the commonest class. `two_losses` says whether the study's score attacked the margin too.
     """
     unlimited = max(by_radius)
     blind = [name for name in BLIND_ATTACKS if name in robust]
-    resisted = np.all([robust[name] for name in GRADIENT_ATTACKS], axis=0)
+
+    def withstood(*names: str) -> Flags:
+        return np.all([robust[name] for name in names], axis=0).tolist()
 
     def against(check: str, weak: str, strong: str, tolerance: float) -> Check:
         return _no_stronger(check, (weak, robust[weak]), (strong, robust[strong]), tolerance)
 
-    return [
+    strong_pgd = withstood("pgd-strong", "cw-linf") if two_losses else robust["pgd-strong"]
+    only_blind = np.logical_and(withstood(*GRADIENT_ATTACKS), np.logical_not(withstood(*blind)))
+    lesser_signs = [
         against("one step", "fgsm", "pgd", 0.005),
         _falls_with_radius(by_radius),
-        _rare("no limit", by_radius[unlimited], chance, f"withstand pgd at radius {unlimited:.3g}"),
         against("convergence", "pgd-long", "pgd-strong", 0.01),
-        *(against(name, name, "pgd-strong", 0) for name in blind),
-        _rare(
-            "per image",
-            resisted & ~np.all([robust[name] for name in blind], axis=0),
-            0.01,
-            f"withstand the gradient attacks but fall to {' or '.join(blind)}",
-        ),
-        _rare("gradients", flat, 0.01, "have a gradient of exactly zero"),
-        against("stronger attack", "autoattack", "pgd-strong", 0.1),
+        _rare("per image", only_blind, 0.01, f"withstand the gradient attacks but fall to {' or '.join(blind)}"),
     ]
+    return [
+        _rare("gradients", flat, 0.01, "have a gradient of exactly zero"),
+        _rare("no limit", by_radius[unlimited], chance, f"withstand pgd at radius {unlimited:.3g}"),
+        _no_collapse(withstood(*robust), strong_pgd),
+        *(_small_lead(name, robust[name], strong_pgd) for name in blind),
+        *map(_as_remark, lesser_signs),
+    ]
+
+
+def _as_remark(check: Check) -> Check:
+    return replace(check, passed=True, is_remark=not check.passed)
+
+
+def _small_lead(name: str, after_blind: Flags, strong_pgd: Flags) -> Check:
+    attacks = (name, after_blind), ("strong PGD", strong_pgd)
+    large_lead = _no_stronger(name, *attacks, LARGEST_LEAD)
+    if not large_lead.passed:
+        return large_lead
+    return _as_remark(_no_stronger(name, *attacks, 0))
+
+
+def _no_collapse(worst_case: Flags, strong_pgd: Flags) -> Check:
+    """Fail if the other attacks take 10 points or half of what PGD leaves, or if plainly nothing is left."""
+    if not any(worst_case) and 0.99 ** len(worst_case) < LEVEL:  # Even 1% would have shown.
+        return Check("nothing left", False, f"none of {len(worst_case):,} images withstands every attack")
+    tolerance = min(LARGEST_LEAD, float(np.mean(strong_pgd)) / 2)
+    return _no_stronger("stronger attack", ("the worst case", worst_case), ("strong PGD", strong_pgd), tolerance)
 
 
 def above_chance(accuracy: float, images: int, chance: float) -> Check:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from study.analysis.audits import Audit, audits_in_words
+from study.analysis.audits import Audit, audits_in_words, other_side_in_words
 from study.analysis.claims import Claim, Margin, claims_in_words, runner_up_in_words, weigh, weigh_runner_up
 from study.analysis.doubts import doubts, mishaps
 from study.analysis.no_answer import chance, why_no_answer
@@ -15,7 +15,7 @@ from study.analysis.table import About, Row, Table
 from study.analysis.yardsticks import equal_clean_in_words, references_in_words, references_on
 from study.base.text import command, format_value, pluralize
 from trainables.chance import are_uneven
-from trainables.objective import ELBO
+from trainables.objective import ELBO, ROBUST_ACCURACY
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,10 @@ class Verdict:
     """The winner minus the runner-up, whose arm stands in `baseline`."""
     is_undecided: bool = False
     """Whether a claim over a baseline calls for the next planned look."""
+    other_sides: list[Row] = field(default_factory=list)
+    """The best confirm trial of each side of a claim but the winner."""
+    other_audits: dict[str, Audit] = field(default_factory=dict)
+    """The audits of those trials, by arm."""
 
     @property
     def sentences(self) -> list[str]:
@@ -77,13 +81,17 @@ def judge(table: Table) -> Verdict:
 
     findings, scores = [f"Best ({where}): {winner.configuration}."], _scores(winner, "val")
     best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
-    audit = next((audit for audit in about.audits if audit.trial == best["trial"]), None)
     claims, runner_up = weigh(confirmed, ranked, table), weigh_runner_up(confirmed, ranked, table)
+    audits, other_sides = {audit.trial: audit for audit in about.audits}, _other_sides(claims, confirmed)
+    audit = audits.get(best["trial"])
+    other_audits = {row["arm"]: audits[row["trial"]] for row in other_sides if row["trial"] in audits}
     if confirmed:
         scores |= _scores(confirmed[0], "test") | ({"test/worst_case_accuracy": audit.worst_case} if audit else {})
         findings += [*_scores_in_words(confirmed[0], about), *audits_in_words(audit), *claims_in_words(claims, about)]
         measured = [claim.theirs for claim in claims if claim.margin and claim.ours is confirmed[0]]
         findings += equal_clean_in_words(confirmed[0], [side for side in measured if side.baseline])
+        findings += [other_side_in_words(arm, other) for arm, other in other_audits.items()]
+        findings += _reversed_by_audits(claims, {winner.arm: audit, **other_audits})
         if runner_up:
             findings.append(runner_up_in_words(runner_up, about))
         unsure = list(_weak_evidence(best, claims, audit, about))
@@ -113,6 +121,8 @@ def judge(table: Table) -> Verdict:
         references_on(split, about),
         runner_up=runner_up.margin if runner_up else None,
         is_undecided=any(claim.is_undecided for claim in claims),
+        other_sides=other_sides,
+        other_audits=other_audits,
     )
 
 
@@ -123,6 +133,23 @@ def best_trials(table: Table) -> list[Row]:
     if confirmed and not confirmed[0].complete:
         confirmed[0] = leaders[0]
     return [standing.best_trial for standing in confirmed or leaders if standing.complete]
+
+
+def _other_sides(claims: list[Claim], confirmed: list[Standing]) -> list[Row]:
+    arms = {side.arm for claim in claims for side in (claim.ours, claim.theirs)}
+    return [side.best_trial for side in confirmed[1:] if side.arm in arms and side.complete]
+
+
+def _reversed_by_audits(claims: list[Claim], audits: dict[str, Audit | None]) -> Iterator[str]:
+    for claim in claims:
+        ours, theirs, margin = audits.get(claim.ours.arm), audits.get(claim.theirs.arm), claim.margin
+        if ours and theirs and margin and not claim.is_undecided and claim.ours.objective == ROBUST_ACCURACY:
+            lead = ours.worst_case - theirs.worst_case
+            if lead * margin.mean <= 0:
+                yield (
+                    f"The audits do not bear out the margin of {margin.arm} over {margin.baseline}: "
+                    f"in the worst case it is {100 * lead:+.1f} points."
+                )
 
 
 def _weak_evidence(best: Row, claims: list[Claim], audit: Audit | None, about: About) -> Iterator[Doubt]:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from study.analysis.audits import Audit
 from study.analysis.exports import exported_tables
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
@@ -58,8 +59,8 @@ class Answer:
             "tracking_uri": self.store.tracking_uri,
             "best": best,
             "model": self.model,
-            "audit": audit
-            and {key: v for key, v in asdict(audit).items() if key != "examples"} | {"passed": audit.passed},
+            "audit": _audit_as_json(audit) if audit else None,
+            "other_audits": {arm: _audit_as_json(other) for arm, other in self.verdict.other_audits.items()},
             "verdict": self.verdict.sentences,
             "doubts": [doubt._asdict() for doubt in self.verdict.doubts],
             "scores": self.verdict.scores,
@@ -69,6 +70,11 @@ class Answer:
             "settled": self.verdict.settled,
             "references": self.verdict.references,
         }
+
+
+def _audit_as_json(audit: Audit) -> dict[str, Any]:
+    shown = {key: value for key, value in asdict(audit).items() if key not in ("examples", "is_of_winner")}
+    return shown | {"passed": audit.passed}
 
 
 def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | None = None, pdf: bool = False) -> Answer:

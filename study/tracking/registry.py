@@ -21,8 +21,8 @@ STALE_TAG = "stale"
 
 
 def register(client: MlflowClient, ledger: Ledger, index: MirrorIndex, winner: int | None) -> None:
-    """A version for each trial whose audit passed. The alias is on the winner's, or else on the latest to pass."""
-    passed = [audit for audit in ledger.audits.values() if audit.passed]
+    """A version for each winner whose audit passed. The alias is on the winner's, or else on the latest to pass."""
+    passed = [audit for audit in ledger.audits.values() if audit.passed and audit.is_of_winner]
     model = _our_model(client, ledger)
     if model is None and any(is_exported(ledger, audit.trial) for audit in passed):
         model = _create_model(client, ledger, index)

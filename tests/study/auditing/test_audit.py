@@ -31,12 +31,24 @@ def test_the_winners_checkpoint_is_audited_and_its_worst_case_is_everywhere(smok
     assert audit["worst_case"] <= min(audit["accuracies"].values())
     assert f"PGD {audit['accuracies']['pgd']:.3f}, worst case {audit['worst_case']:.3f}" in smoke.verdict
     worst_cases = {row["trial"]: row["test/worst_case_accuracy"] for row in smoke.rows}
-    assert worst_cases == dict.fromkeys(range(12)) | {best["trial"]: audit["worst_case"]}
+    audited = {found["trial"]: found["worst_case"] for found in (audit, smoke.answer["other_audits"]["vae"])}
+    assert worst_cases == dict.fromkeys(range(12)) | audited
     assert list(audit["curves"]) == list(dict.fromkeys(row["arm"] for row in smoke.rows if row["round"]))
     report = Path(smoke.answer["report"]).read_text()
     assert "in the L∞ ball of radius 0.1." in report
     assert 'alt="accuracy against the radius"' in report
     assert 'alt="clean and attacked images with their predictions"' in report
+
+
+def test_the_baseline_meets_the_same_attacks_and_is_not_registered(smoke):
+    ((arm, audit),) = smoke.answer["other_audits"].items()
+    assert (arm, smoke.rows[audit["trial"]]["arm"], audit["images"]) == ("vae", "vae", 50)
+    assert audit["settings"] == smoke.answer["audit"]["settings"]
+    assert f"The same audit of vae: clean {audit['accuracies']['clean']:.3f}" in smoke.verdict
+    assert "The other sides of the claims" in Path(smoke.answer["report"]).read_text()
+    assert [version.tags["trial"] for version in smoke.client.search_model_versions()] == [
+        str(smoke.answer["best"]["trial"])
+    ]
 
 
 def test_the_registered_model_has_its_lineage_and_loads_without_this_package(smoke, tmp_path):
