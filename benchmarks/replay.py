@@ -19,7 +19,7 @@ import optuna
 import pandas as pd
 
 from study.analysis.race_model import Candidates, fit
-from study.scheduling.race_policy import next_candidate
+from study.scheduling.race_sampler import CANDIDATE, RaceSampler
 
 FEWEST_AXIS_VALUES = 6
 FULL_GRID_SEEDS = 3
@@ -104,9 +104,13 @@ def replay_optuna(question: Question, sampler: optuna.samplers.BaseSampler, tria
 def replay_race(question: Question, trials: int) -> Trials:
     """The trials of a race. Each is chosen while the one before is pending, as on two cores."""
     draws = question.draws(trials)
+    sampler = RaceSampler(question.candidates)
+    search = optuna.create_study(direction="maximize", sampler=sampler)
     tried, scores = [], []
-    for _ in range(trials):
-        cell = next_candidate(question.candidates, tried[:-1], scores[:-1], pending=tried[-1:])
+    for number in range(trials):
+        cell = search.ask(sampler.space).params[CANDIDATE]
+        if number:
+            search.tell(number - 1, scores[-1])
         scores.append(draws[cell, tried.count(cell)])
         tried.append(cell)
     return tried, scores

@@ -17,7 +17,7 @@ from study.base.text import in_order
 from study.planning.budgets import EVEN_GRID
 from study.planning.distributions import Space, grid_size, has_range, listed_values, points
 from study.planning.search_space import SearchSpace
-from study.scheduling.race_policy import next_candidate
+from study.scheduling.race_sampler import RaceStudy
 from study.storage.records import Configuration, Slot
 from trainables.config import Params
 from trainables.errors import BadInput
@@ -72,6 +72,10 @@ class Contest:
         arm_numbers = {arm: number for number, arm in enumerate(self.arms)}
         return Candidates(coordinates, categorical, np.array([arm_numbers[c.arm] for c in self.configurations]))
 
+    @cached_property
+    def study(self) -> RaceStudy:
+        return RaceStudy(self.candidates)
+
     def holds(self, slot: Slot) -> bool:
         return slot.configuration.name in self.numbers
 
@@ -84,10 +88,14 @@ class Contest:
             return fit(self.candidates, tried, merits, may_lead)
 
     def choose(self, results: Sequence[Result], unread: Sequence[Slot]) -> Configuration:
-        tried, merits, may_lead = self._evidence(results)
-        pending = [self.numbers[slot.configuration.name] for slot in unread if self.holds(slot)]
+        told = {
+            slot.key: (self.numbers[slot.configuration.name], merit, disqualifies)
+            for slot, merit, disqualifies in results
+            if self.holds(slot)
+        }
+        pending = {slot.key: self.numbers[slot.configuration.name] for slot in unread if self.holds(slot)}
         with THREADS.limit(limits=1):
-            return self.configurations[next_candidate(self.candidates, tried, merits, pending, may_lead)]
+            return self.configurations[self.study.ask(told, pending)]
 
     def open(self, arms: set[str], results: Sequence[Result], unread: Sequence[Slot]) -> Configuration:
         """Choose in one of these untried arms. The policy alone would take a long list for a range, and skip some."""

@@ -30,8 +30,9 @@ def peak_at_09(slot):
 class Launcher:
     """Calling it launches the study `s` as an even grid at smoke scale, and returns the slots that ran."""
 
-    def __init__(self, store):
-        self.store, self.folder = store, store / "s"
+    def __init__(self, store, update=None):
+        """`update` turns a trial's number and what `score` returns into its update."""
+        self.store, self.folder, self.update = store, store / "s", update or ending
 
     def __call__(self, *typed, stop_after=None, score=peak_at_09, sweep=("s", sweep_rho), **flags):
         plan = make_plan(*sweep, scale="smoke", typed=typed, options=flags, **{"seeds": 1} | flags)
@@ -64,7 +65,7 @@ class Launcher:
                 if not schedule.startable:
                     break
                 record = schedule.take()
-                ledger.update(ending(record.trial, score(record.slot)))
+                ledger.update(self.update(record.trial, score(record.slot)))
                 schedule.release(record)
                 ran.append(record.slot)
         assert len(ran) <= predicted
