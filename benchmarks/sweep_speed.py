@@ -26,7 +26,8 @@ from trainables.data.source import data_folder
 TRIALS = 16
 SETTINGS = (
     "baselines=none rho=0:0.999 lr=1e-3 sigma2=0.1 decoder_noise=false epochs=10 batch_size=64 latent=32 "
-    "encoder=256x256 decoder=256 batch_norm=true train_size=4000 val_size=500 eps=0.1 attack_steps=20"
+    "encoder=256x256 decoder=256 batch_norm=true decoder_batch_norm=false train_size=4000 val_size=500 eps=0.1 "
+    "attack_steps=20 lr_schedule=constant attack=pgd probe_penalty=0.0001 references=none"
 )
 
 

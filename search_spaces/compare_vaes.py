@@ -5,13 +5,14 @@ python -m study.launch compare_vaes --data color-mnist
 
 from optuna.distributions import FloatDistribution
 
-from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE, Recipe
+from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE, TUNED_SIGMA2, Recipe
 from search_spaces.sweep import Scale, Sweep
 from trainables.methods import AVAE, AVAESS, SE, SEAVAE, VAE
 
+SMOKE: Recipe = {"lr": FloatDistribution(2e-3, 8e-3, log=True), "post_epochs": 1, "train_attack_steps": 2}
 # Chosen on the validation split of color-mnist, whose three channels want a larger σ² than grey digits do.
 QUICK: Recipe = {
-    "sigma2": 0.3,
+    "sigma2": FloatDistribution(0.1, 0.9, log=True),
     "rho": 0.99,
     "lr_schedule": "cosine",
     "epochs": 24,
@@ -27,10 +28,8 @@ compare_vaes = Sweep(
     baselines=[VAE],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(
-            seeds=1, trials=1, settings=AVAE_SMOKE | {"lr": 4e-3, "post_epochs": 1, "train_attack_steps": 2}
-        ),
-        "quick": Scale(seeds=2, trials=1, settings=AVAE_QUICK | QUICK),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | TUNED_SIGMA2 | SMOKE),
+        "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK | QUICK),
         "paper": Scale(
             data="color-mnist",
             seeds=3,

@@ -18,7 +18,22 @@ TINY_NETWORKS: Recipe = {"epochs": 2, "latent": 16, "encoder": "64", "decoder": 
 SHORT_AVAE: Recipe = {"sigma2": 0.1, "decoder_noise": True, "batch_norm": True}
 AVAE_SMOKE: Recipe = SHORT_AVAE | SMOKE_SIZES | TINY_NETWORKS | {"attack_steps": 5}
 AVAE_QUICK: Recipe = SHORT_AVAE | QUICK_SIZES | {"epochs": 16}
+# A range's first point is its middle, which is the best value that is known.
+TUNED_SIGMA2: Recipe = {"sigma2": FloatDistribution(0.025, 0.4, log=True)}
+# Of the recipes that cost a core about eight seconds, this was the most robust at equal clean accuracy.
+ROBUST_QUICK: Recipe = AVAE_QUICK | {
+    "sigma2": FloatDistribution(0.0625, 1, log=True),
+    "lr": FloatDistribution(0.005, 0.08, log=True),
+    "lr_schedule": "cosine",
+    "epochs": 32,
+    "batch_size": 128,
+    "latent": 64,
+    "encoder": "128x256",
+    "decoder": "128",
+    "decoder_batch_norm": True,
+}
 AVAE_PAPER: Recipe = {
+    "sigma2": FloatDistribution(0.125, 2, log=True),
     "lr": FloatDistribution(2.5e-5, 4e-4, log=True),  # the first point is the authors' 1e-4
     "epochs": 130,  # about their 102,000 steps
     "encoder": "200x200x200x200",

@@ -24,7 +24,7 @@ sweep_alpha = Sweep(
     objective="robust_accuracy",
     scales={
         "smoke": Scale(seeds=1, trials=1, fit_budget=3, settings=recipes.ADVCL_SMOKE | SMOKE),
-        "quick": Scale(seeds=2, trials=1, settings=recipes.ADVCL_QUICK | {"lr": 0.02}),
+        "quick": Scale(seeds=2, trials=1, settings=recipes.ADVCL_QUICK),
         "paper": recipes.cifar_scale(recipes.ADVCL_PAPER | {"gamma": 1.2}),
     },
 )

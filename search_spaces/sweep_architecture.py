@@ -5,12 +5,13 @@ python -m study.launch sweep_architecture
 
 from optuna.distributions import FloatDistribution
 
-from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE
+from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE, TUNED_SIGMA2, Recipe
 from search_spaces.sweep import Arm, Scale, Sweep
 from trainables.methods import AVAE
 
 BOTH = [False, True]
 DEEPEST = "200x200x200x200"
+VARIED: Recipe = TUNED_SIGMA2 | {"batch_norm": BOTH}
 
 sweep_architecture = Sweep(
     question="What do batch norm and a decoder shallower than the encoder do for an AVAE?",
@@ -23,8 +24,8 @@ sweep_architecture = Sweep(
     ],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"decoder": ["64"], "batch_norm": BOTH, "eps": 0.03}),
-        "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK | {"encoder": DEEPEST, "batch_norm": BOTH}),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | VARIED | {"decoder": ["64"], "eps": 0.03}),
+        "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK | VARIED | {"encoder": DEEPEST}),
         "paper": Scale(
             data="color-mnist",
             seeds=3,

@@ -2,13 +2,13 @@
 
     python -m study.launch sweep_rho
 
-`quick` takes a minute or two on two cores. Expect robust accuracy to climb from a plain VAE's level to a peak near
-ρ = 0.99, and clean accuracy to fall beyond it. `paper` has the network and optimiser of the authors' ColorMNIST code.
+`quick` takes under four minutes on two cores. Expect robust accuracy to climb from a plain VAE's level to a peak near
+ρ = 0.98, and clean accuracy to fall beyond it. `paper` has the network and optimiser of the authors' ColorMNIST code.
 """
 
 from optuna.distributions import FloatDistribution
 
-from search_spaces.recipes import AVAE_PAPER, AVAE_QUICK, AVAE_SMOKE
+from search_spaces.recipes import AVAE_PAPER, AVAE_SMOKE, ROBUST_QUICK, TUNED_SIGMA2
 from search_spaces.sweep import Scale, Sweep
 from trainables.methods import AVAE, VAE
 
@@ -20,8 +20,8 @@ sweep_rho = Sweep(
     baselines=[VAE],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | {"rho": [0.5, 0.95]}),
-        "quick": Scale(seeds=2, trials=2, settings=AVAE_QUICK),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | TUNED_SIGMA2 | {"rho": [0.5, 0.95]}),
+        "quick": Scale(seeds=2, trials=2, settings=ROBUST_QUICK),
         "paper": Scale(data="color-mnist", seeds=3, trials=3, confirm_seeds=5, settings=AVAE_PAPER),
     },
 )

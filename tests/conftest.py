@@ -36,3 +36,10 @@ def own_methods():
     yield
     for name in METHODS.keys() - before:
         del METHODS[name]
+
+
+@pytest.fixture(autouse=True)
+def denormals_restored():
+    """A dry run times steps as a worker takes them, which would break the property-based tests that follow."""
+    yield
+    torch.set_flush_denormal(False)

@@ -108,8 +108,10 @@ NORMS: dict[str, type[ThreatModel]] = {Linf.norm: Linf}
 
 
 def scoring_threat(config: Config | Mapping[str, Any]) -> ThreatModel:
-    """Return the threat model that a trial is scored under, from its config or its parameters.
-
-    A training attack uses this too, `with_radius` its own.
-    """
+    """Return the threat model that a trial is scored under, from its config or its parameters."""
     return Linf(config["eps"] if isinstance(config, Mapping) else config.eps)
+
+
+def training_threat(config: Config, radius: float | Tensor) -> ThreatModel:
+    """Return the threat model of a training attack, which has the scoring norm and a radius of its own."""
+    return Linf(radius)

@@ -8,7 +8,7 @@ from study.base.text import pluralize
 from trainables.errors import BadInput
 from trainables.objective import Objective
 
-ESTIMATE, DEVIATION = "race/estimate", "race/deviation"
+ESTIMATE, DEVIATION = "race_estimate", "race_deviation"
 """The columns of the results table that hold an `Estimate`."""
 SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 

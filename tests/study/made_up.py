@@ -88,5 +88,6 @@ def ending(trial, score):
         return Update(trial=trial, state="failed", error="RuntimeError: planted")
     scores = {"val/robust_accuracy": score, "val/clean_accuracy": 0.95, "train/loss": 1}
     scores |= {"test/robust_accuracy": score - 0.001, "test/clean_accuracy": 0.96}
+    scores |= {f"{split}/elbo": 100 * (score - 1) for split in ("val", "test")}
     points = [Point(1, 0, {"train/loss": 2}), Point(2, 0, scores)]
     return Update(trial=trial, state="complete", points=points, checkpoint=CHECKPOINT)

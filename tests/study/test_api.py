@@ -40,4 +40,6 @@ def test_optuna_dashboard_opens_the_journal_as_it_is(smoke):
         found["study_name"]: found["study_id"] for found in dashboard.get("/api/studies").json["study_summaries"]
     }
     trials = dashboard.get(f"/api/studies/{studies['sweep_rho-smoke']}").json["trials"]
-    assert [trial["values"] for trial in trials] == [[row["val/robust_accuracy"]] for row in smoke.rows[:2]]
+    assert [trial["values"] for trial in trials] == [
+        [row["val/robust_accuracy"]] for row in smoke.rows[:3] if not row["baseline"]
+    ]

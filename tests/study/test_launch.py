@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import foolbox
+import numpy as np
 import optuna
 import pytest
 import torch
@@ -19,6 +20,7 @@ from search_spaces.recipes import QUICK_SIZES
 from tests.study.commands import SMOKE, launch, run
 from trainables.data.named import load_data
 from trainables.data.splits import as_float
+from trainables.per_image import from_text
 
 
 def test_listing_shows_each_question_without_loading_any_large_library(tmp_path):
@@ -34,7 +36,7 @@ def test_listing_shows_each_question_without_loading_any_large_library(tmp_path)
 def test_a_dry_run_shows_the_plan_and_touches_neither_ray_nor_the_disk(tmp_path):
     dry = run("launch", "sweep_rho", "--dry-run", "--seeds", "3", cwd=tmp_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert dry.returncode == 0
-    assert "48 search (configurations: 16, seeds: 3) + 9 confirm" in dry.stdout
+    assert "48 search (configurations: 16, seeds: 3) + 9 to 36 confirm" in dry.stdout
     assert not re.search(r"\| +(ray|mlflow)$", dry.stderr, re.M)
     assert list(tmp_path.iterdir()) == []
 
@@ -54,7 +56,7 @@ def test_everything_is_in_the_one_store(smoke):
 
 def test_the_table_has_a_row_per_trial_and_test_scores_on_confirm_rows_only(smoke):
     search, confirm = ([row for row in smoke.rows if row["stage"] == stage] for stage in ("search", "confirm"))
-    assert [(row["method"], row["rho"]) for row in search] == [("avae", 0.5), ("avae", 0.95), ("vae", None)]
+    assert [(row["method"], row["rho"]) for row in search] == [("avae", 0.5), ("vae", None), ("avae", 0.95)]
     assert len(confirm) == 9
     assert {row["state"] for row in smoke.rows} == {"complete"}
     assert {row["seed"] for row in search}.isdisjoint(row["seed"] for row in confirm)
@@ -63,7 +65,7 @@ def test_the_table_has_a_row_per_trial_and_test_scores_on_confirm_rows_only(smok
     assert all(Path(row["checkpoint"]).is_absolute() and Path(row["checkpoint"]).is_file() for row in smoke.rows)
 
 
-def test_the_winner_comes_from_validation_and_its_margin_is_a_paired_t_interval(smoke):
+def test_the_winner_comes_from_validation_and_its_interval_covers_seeds_and_images(smoke):
     arms = [row for row in smoke.rows if row["stage"] == "search" and row["method"] == "avae"]
     winner = max(arms, key=lambda row: (row["val/robust_accuracy"], row["val/clean_accuracy"]))
     assert smoke.answer["best"]["params"]["rho"] == winner["rho"]
@@ -73,7 +75,16 @@ def test_the_winner_comes_from_validation_and_its_margin_is_a_paired_t_interval(
     )
     (margin,) = smoke.answer["margins"]
     assert margin["mean"] == pytest.approx(fmean(ours) - fmean(theirs))
-    assert (margin["low"], margin["high"]) == pytest.approx(stats.ttest_rel(ours, theirs).confidence_interval())
+
+    flags = {arm: [] for arm in (winner["arm"], "vae")}
+    for record in smoke.ledger.records:
+        if record.slot.round and record.slot.configuration.arm in flags:
+            flags[record.slot.configuration.arm].append(from_text(record.per_image["test/robust_accuracy"]))
+    assert np.mean(flags[winner["arm"]], axis=1) == pytest.approx(ours)
+    between_seeds = np.cov(np.subtract(*flags.values()))[np.triu_indices(3, 1)].mean()
+    over_seeds = stats.t.isf(0.02, 2) * stats.sem(np.subtract(ours, theirs))  # The first look has 4% of the 5%.
+    over_images = stats.t.isf(0.02, 199) * (max(between_seeds, 0) / 200) ** 0.5
+    assert (margin["high"] - margin["low"]) / 2 == pytest.approx(np.hypot(over_seeds, over_images))
 
 
 def test_the_best_checkpoint_downloads_from_mlflow_and_scores_as_recorded(smoke, digits, tmp_path):
@@ -104,7 +115,7 @@ def test_optuna_holds_the_search_and_never_the_confirm_stage(smoke):
     storage = JournalStorage(JournalFileBackend(str(smoke.folder / "optuna.journal")))
     trials = optuna.load_study(study_name="sweep_rho-smoke", storage=storage).trials
     assert [(trial.params["rho"], trial.value) for trial in trials] == [
-        (row["rho"], row["val/robust_accuracy"]) for row in smoke.rows[:2]
+        (row["rho"], row["val/robust_accuracy"]) for row in smoke.rows[:3] if not row["baseline"]
     ]
 
 

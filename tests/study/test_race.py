@@ -15,7 +15,7 @@ def test_a_race_ends_in_a_confirmed_answer_and_a_larger_budget_extends_it(tmp_pa
     assert first.answer["best"]["stage"] == "confirm"
     assert first.answer["settled"] is False
     assert "The race spent its budget unsettled, after 8 trials" in first.verdict
-    assert "estimate, ±2 s.d." in (first.folder / "report.html").read_text()
+    assert "estimate, ±2 s.d." in (first.folder / "figures/validation-robust-accuracy-against-rho.svg").read_text()
 
     longer = launch(*asked, "--budget", "12", "--no-confirm", "--pack", "2", cwd=tmp_path)
     assert sum(row["stage"] == "search" for row in longer.rows) == 12

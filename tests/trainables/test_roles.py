@@ -5,7 +5,7 @@ from trainables.method import Method
 from trainables.methods import AVAESS, SE, VAE, AdvCL
 
 SIZES = ["train_size", "val_size", "test_size"]
-SCORING = [*SIZES, "eps", "attack_steps", "attack_reach"]
+SCORING = [*SIZES, "eps", "attack_steps", "attack_reach", "attack", "probe_penalty"]
 
 
 class Newer(Method, abstract=True):

@@ -15,7 +15,7 @@ from trainables.errors import BadInput
 from trainables.losses.alpha import SHAPES, AlphaSchedule
 from trainables.losses.infonce import VARIANTS, a_infonce
 from trainables.methods.contrastive import Contrastive
-from trainables.threat_model import ThreatModel, scoring_threat
+from trainables.threat_model import ThreatModel, training_threat
 
 
 class Adversarial(Contrastive, abstract=True):
@@ -29,7 +29,7 @@ class Adversarial(Contrastive, abstract=True):
 
     @property
     def train_threat(self) -> ThreatModel:
-        return scoring_threat(self.config).with_radius(self.config.train_eps)
+        return training_threat(self.config, self.config.train_eps)
 
     def attack(self, objective: Callable[[Tensor], Tensor], x: Tensor, start: Tensor, clip: bool = True) -> Tensor:
         config = self.config

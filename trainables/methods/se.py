@@ -13,7 +13,7 @@ from trainables.losses.gaussian import Gaussian, smoothness
 from trainables.method import Batch
 from trainables.methods.coupled import CoupledVAE
 from trainables.networks.modes import evaluating
-from trainables.threat_model import ThreatModel, scoring_threat
+from trainables.threat_model import ThreatModel, training_threat
 
 
 class SE(CoupledVAE):
@@ -37,7 +37,7 @@ class SE(CoupledVAE):
     @property
     def train_threat(self) -> ThreatModel:
         """Its radius is the buffer, so that each trial of a stack has its own."""
-        return scoring_threat(self.config).with_radius(self.train_eps)
+        return training_threat(self.config, self.train_eps)
 
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
         batch = super().batch(rows, generator)

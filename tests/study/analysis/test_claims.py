@@ -11,7 +11,7 @@ from tests.study.commands import SMOKE, SWEEPS, launch, run
 
 
 def test_lost_seeds_and_a_constant_network_make_no_claim_and_the_exports_say_so(tmp_path):
-    study = launch(SWEEPS / "compare_unlucky.py", cwd=tmp_path)
+    study = launch(SWEEPS / "compare_unlucky.py", "--confirm-seeds", 3, cwd=tmp_path)
     assert study.answer["best"]["params"]["fate"] == "diverges"
     assert "; 1 of 3 seeds diverged, and a lost seed counts as 0." in study.answer["verdict"][1]
     assert "so it may not be stable" in study.verdict

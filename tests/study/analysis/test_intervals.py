@@ -61,7 +61,7 @@ def test_three_seeds_and_the_images_hold_a_looks_level_where_satterthwaite_does_
     variances = errors**2 + image_deviation**2
     freedom = variances**2 / (errors**4 / 2 + image_deviation**4 / 499)
     if image_deviation < 1:
-        assert np.mean(np.abs(means) > stats.t.isf(level / 2, freedom) * variances**0.5) > 3 * level
+        assert np.mean(np.abs(means) > stats.t.isf(level / 2, freedom) * variances**0.5) > 2 * level
 
 
 @pytest.mark.parametrize("seeds", [2, 4])

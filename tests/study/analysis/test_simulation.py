@@ -1,10 +1,11 @@
-"""The whole procedure, selection included, on simulated studies whose truth is known."""
+"""An even grid and one look over seeds, selection included, on simulated studies whose truth is known."""
 
 import math
 
 import numpy as np
 import pytest
 
+from study.analysis.looks import Look
 from study.analysis.ranking import finalists, standings
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
@@ -23,7 +24,8 @@ def simulate(random, truth, confirm_seeds, every_arm=False):
 
     search = scores(truth, 2)
     chosen = finalists(standings(table(search).rows, ROBUST_ACCURACY), every_arm)
-    return judge(table(search, scores([arm.arm for arm in chosen], confirm_seeds), confirm_all=every_arm)).margins
+    confirm = scores([arm.arm for arm in chosen], confirm_seeds)
+    return judge(table(search, confirm, confirm_all=every_arm, look=Look(covers_images=False))).margins
 
 
 @pytest.mark.parametrize(("baselines", "seeds", "every_arm"), [(1, 3, False), (3, 2, False), (1, 5, True)])

@@ -36,7 +36,7 @@ def output(study, fault):
 
 def test_exits_a_crash_and_a_hang_read_as_what_they_are_and_each_trials_output_is_kept(tmp_path):
     faults = "exits,floods,holds-the-gil,interrupts,none,prints,rambles,segfaults"
-    study = launch(UNRULY, "--set", f"fault={faults}", "--step-timeout", 8, "--no-confirm", cwd=tmp_path)
+    study = launch(UNRULY, "--set", f"fault={faults}", "--step-timeout", 8, "--seeds", 1, "--no-confirm", cwd=tmp_path)
     found = causes(study)
     rambled = found.pop("rambles")
     assert rambled.startswith(f"{line_of('rambles')}: ValueError: the head and so on")
@@ -87,7 +87,17 @@ def two_nodes():
 @pytest.mark.slow
 def test_hangs_outside_steps_and_deaths_are_explained_on_another_node(two_nodes, tmp_path):
     faults = "aborts,prints,sleeps-in-init,sleeps-in-scoring,spins-in-prepare"
-    arguments = ["--set", f"fault={faults}", "--set", "baselines=none", "--step-timeout", 8, "--no-confirm"]
+    arguments = [
+        "--set",
+        f"fault={faults}",
+        "--set",
+        "baselines=none",
+        "--step-timeout",
+        8,
+        "--seeds",
+        1,
+        "--no-confirm",
+    ]
     study = launch(UNRULY, *arguments, cwd=tmp_path, env={"RAY_ADDRESS": two_nodes})
     found = {fault: cause.partition(": no step for 8 s")[0] for fault, cause in causes(study).items()}
     assert found == {

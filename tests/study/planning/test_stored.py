@@ -71,7 +71,12 @@ def test_a_study_of_format_1_extends_under_a_changed_recipe_and_a_new_parameter(
     command = re.sub(r"--set rho=\S+", "", " ".join(map(str, EXPECTED[name]["arguments"])))
     ran = Launcher(tmp_path / "results").command(f"{command} --set rho=0.123 --no-confirm", peak_at_09)
     old, (new,) = stored.records[0].slot.configuration, {slot.configuration.name: slot for slot in ran}.values()
-    assert new.configuration.params == old.params | {"rho": 0.123, "dropout": 0.0}
+    assert new.configuration.params == old.params | {
+        "rho": 0.123,
+        "dropout": 0.0,
+        "attack": "pgd",
+        "probe_penalty": "0.0001",
+    }
     assert load(stored.checkpoint(0)).method.config.dropout == 0
     assert Ledger(stored.folder).records[: len(stored.records)] == stored.records
 

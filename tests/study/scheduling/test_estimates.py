@@ -4,7 +4,6 @@ import math
 from types import SimpleNamespace
 
 import pytest
-import torch
 
 from search_spaces.catalogue import find_sweep
 from study.planning.planner import make_plan
@@ -17,13 +16,6 @@ from trainables.training.stack import Stack
 
 def plan(sweep, *typed, **options):
     return make_plan(*find_sweep(sweep), scale="smoke", typed=typed, **options)
-
-
-@pytest.fixture(autouse=True)
-def denormals_restored():
-    """A dry run times steps as a worker takes them, which would break the property-based tests that follow."""
-    yield
-    torch.set_flush_denormal(False)
 
 
 @pytest.fixture

@@ -161,8 +161,8 @@ def test_an_unsettled_race_says_so_and_its_command_extends_it(go):
 def test_the_winner_has_the_best_estimate_and_not_the_luckiest_draw(go):
     go.command(f"{LAUNCH} {ARMS} --budget 60 --no-confirm", NOISY)
     rows = [row for row in results_table(Ledger(go.folder)).rows if not row["baseline"]]
-    assert go.judged().best["configuration"] == max(rows, key=lambda row: row["race/estimate"])["configuration"]
-    assert max(row["race/estimate"] for row in rows) < max(row["val/robust_accuracy"] for row in rows)
+    assert go.judged().best["configuration"] == max(rows, key=lambda row: row["race_estimate"])["configuration"]
+    assert max(row["race_estimate"] for row in rows) < max(row["val/robust_accuracy"] for row in rows)
 
 
 def test_it_repeats_whichever_worker_is_quicker_and_through_an_interruption(tmp_path):
@@ -198,7 +198,7 @@ def test_seeds_bring_each_arms_best_configuration_to_that_many(go):
     rows = results_table(Ledger(go.folder)).rows
     seeds = Counter(row["configuration"] for row in rows)
     for arm in {row["arm"] for row in rows}:
-        best = max((row for row in rows if row["arm"] == arm), key=lambda row: row["race/estimate"])
+        best = max((row for row in rows if row["arm"] == arm), key=lambda row: row["race_estimate"])
         assert seeds[best["configuration"]] >= 3
     assert go.command(f"{LAUNCH} {ARMS} --seeds 3 --no-confirm", QUIET) == []
 

@@ -45,7 +45,7 @@ def assert_alike(ours, theirs):
     """Batched products round differently, and Adam turns that into whole steps for the few weights with no slope."""
     assert (ours.state, theirs.state) == ("complete", "complete"), ours.error
     for key, value in theirs.points[-1].metrics.items():
-        room = {"abs": 0.021} if key.endswith("accuracy") else {"rel": 2e-3, "abs": 1e-3}
+        room = {"abs": 0.021} if key.endswith("accuracy") or key.startswith("frontier/") else {"rel": 2e-3, "abs": 1e-3}
         assert ours.points[-1].metrics[key] == pytest.approx(value, **room), key
     weights = [
         {k: v for k, v in from_bytes(u.checkpoint)[0].items() if k.startswith("method/")} for u in (ours, theirs)

@@ -146,6 +146,7 @@ import sys, torch
 from trainables.data.named import load_data
 from trainables.training.messages import Assignment
 from trainables.methods import AVAESS
+from trainables.objective import Objective
 from trainables.training.trial import Trial
 torch.set_num_threads(1)
 trial = Trial({ours.assignment!r}, {{"avae_ss": AVAESS}}, load_data("digits", {digits.sizes}))
