@@ -18,12 +18,11 @@ TINY_NETWORKS: Recipe = {"epochs": 2, "latent": 16, "encoder": "64", "decoder": 
 SHORT_AVAE: Recipe = {"sigma2": 0.1, "decoder_noise": True, "batch_norm": True}
 AVAE_SMOKE: Recipe = SHORT_AVAE | SMOKE_SIZES | TINY_NETWORKS | {"attack_steps": 5}
 AVAE_QUICK: Recipe = SHORT_AVAE | QUICK_SIZES | {"epochs": 16}
-# A range's first point is its middle, which is the best value that is known.
 TUNED_SIGMA2: Recipe = {"sigma2": FloatDistribution(0.025, 0.4, log=True)}
 # Of the recipes that cost a core about eight seconds, this was the most robust at equal clean accuracy.
 ROBUST_QUICK: Recipe = AVAE_QUICK | {
-    "sigma2": FloatDistribution(0.0625, 1, log=True),
-    "lr": FloatDistribution(0.005, 0.08, log=True),
+    "sigma2": FloatDistribution(0.06, 1.5, log=True),
+    "lr": FloatDistribution(0.002, 0.072, log=True),  # a VAE's best is near 0.004, and an AVAE's near 0.02
     "lr_schedule": "cosine",
     "epochs": 32,
     "batch_size": 128,

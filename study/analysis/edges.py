@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from study.analysis.definition import Dimension
-from study.analysis.ranking import Standing
+from study.analysis.ranking import Standing, best_per_arm
 from study.analysis.suggestions import Doubt, larger_budget, new_study
 from study.analysis.table import About
 from study.base.text import command, format_value, in_order
@@ -19,15 +19,22 @@ NEAR_THE_EDGE_OF_A_RACE = 0.13
 
 
 def edge_doubts(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
-    for key, dimension in about.space.items():
-        if not winner.varies(key) or not dimension.numeric or dimension.low == dimension.high:
+    """Each end is named once. A baseline at one of its nuisances' ends may be under-tuned, which flatters a margin."""
+    baselines = [best for best in best_per_arm(ranked) if best.baseline and best.eligible]
+    named = set()
+    for best, (key, dimension) in product([winner, *baselines], about.space.items()):
+        if not best.varies(key) or not dimension.numeric or dimension.low == dimension.high:
+            continue
+        if best.baseline and key in about.axis:
             continue
         near = NEAR_THE_EDGE_OF_A_RACE if about.race and key not in about.axis else NEAR_THE_EDGE
-        if not (beyond := _beyond(winner.at(key), dimension, near)):
+        if not (beyond := _beyond(best.at(key), dimension, near)) or (key, beyond[0]) in named:
             continue
         side, value = beyond
-        tried = f"{format_value(dimension.low)} to {format_value(dimension.high)}"
-        sentence = f"{key}={format_value(winner.at(key))} is at the {side} end of {tried}, so the best may lie beyond."
+        named.add((key, side))
+        sentence = f"{key}={format_value(best.at(key))} is at the {side} end of "
+        sentence += f"{format_value(dimension.low)} to {format_value(dimension.high)}"
+        sentence += f" for {best.arm}, which may be under-tuned." if best.baseline else ", so the best may lie beyond."
         yield Doubt(sentence, _widening(key, side, value, ranked, about))
 
 

@@ -65,6 +65,8 @@ class RaceResult:
     trials_to_settle: int
     estimates: dict[str, Estimate]
     """These are keyed by the names of the configurations that were tried."""
+    arm_estimates: dict[str, Estimate]
+    """For each arm on the axis, that of its most promising configuration, tried or not."""
 
 
 def tolerance(objective: Objective) -> float:

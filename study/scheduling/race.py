@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 
 from study.analysis.race import USUAL_BUDGET, Estimate, RaceResult, tolerance
+from study.analysis.race_model import Posterior
 from study.analysis.ranking import Standing, best_per_arm, standings
 from study.analysis.suggestions import MAX_TRIALS
 from study.planning.distributions import as_space, has_range
@@ -173,13 +174,20 @@ class RaceSearch:
 
     def _conclusion(self) -> RaceResult:
         objective, results = self.plan.objective, self._all_results()
+
+        def estimate(posterior: Posterior, number: int) -> Estimate:
+            return Estimate(objective.merit(float(posterior.mean[number])), float(posterior.deviation[number]))
+
         estimates = {}
         for contest in (self.axis, *self.baselines):
             if posterior := contest.posterior(results):
                 for name in dict.fromkeys(slot.configuration.name for slot in self.chosen if contest.holds(slot)):
-                    mean, deviation = posterior.mean[contest.numbers[name]], posterior.deviation[contest.numbers[name]]
-                    estimates[name] = Estimate(objective.merit(float(mean)), float(deviation))
+                    estimates[name] = estimate(posterior, contest.numbers[name])
         axis, within = self.axis.posterior(results), tolerance(objective)
+        arm_estimates = {}
+        if axis:
+            for number in axis.mean.argsort():  # An arm's best comes last.
+                arm_estimates[self.axis.configurations[number].arm] = estimate(axis, number)
         rivals = {slot.configuration.arm for slot in self.chosen}
         if axis:
             rivals.discard(self.axis.configurations[axis.leader].arm)
@@ -197,6 +205,7 @@ class RaceSearch:
             unresolved=names(axis.unresolved(within)) if axis else [],
             trials_to_settle=axis.trials_to_settle(within) if axis else 0,
             estimates=estimates,
+            arm_estimates=arm_estimates,
         )
 
     def _require_budget_for_every_arm(self) -> None:

@@ -188,7 +188,8 @@ class History:
 
     def _apply_race(self, event: dict[str, Any]) -> None:
         stored = {key: event[key] for key in RaceResult.__dataclass_fields__}
-        stored["estimates"] = {name: Estimate(*estimate) for name, estimate in event["estimates"].items()}
+        for key in ("estimates", "arm_estimates"):
+            stored[key] = {name: Estimate(*estimate) for name, estimate in event[key].items()}
         self.last_race = self._race_of_launch = RaceResult(**stored)
 
     def _apply_trial(self, event: dict[str, Any]) -> None:

@@ -62,8 +62,10 @@ def _against(
         style: dict[str, Any] = {"color": color, "rasterized": len(seeds) > MOST_VECTOR_POINTS}
         axes.plot(*zip(*seeds, strict=True), ".", alpha=0.4, **style)
         axes.plot(xs, [fmean(arm.values(metric)) for arm in line], "o-" if joined else "o", label=label, **style)
-    if metric == about.objective.key("val"):
-        _draw_estimates(axes, [(places[arm.at(key)], arm.estimate) for arm in arms if arm.eligible and arm.estimate])
+    if about.race and metric == about.objective.key("val"):
+        believed = about.race.arm_estimates
+        shown = [arm for arm in arms if arm.eligible and arm.arm in believed]
+        _draw_estimates(axes, [(places[arm.at(key)], believed[arm.arm]) for arm in shown])
     if broken := [places[arm.at(key)] for arm in arms if arm.complete != arm.rows]:
         axes.plot(broken, [0.02] * len(broken), "kx", transform=axes.get_xaxis_transform(), label="diverged or failed")
     if metric == COLLAPSE and about.eigenvalues:
@@ -86,7 +88,7 @@ def _against(
 def _draw_estimates(axes: Axes, estimates: list[tuple[Any, Estimate]]) -> None:
     if estimates:
         xs, scores, deviations = zip(*((x, *estimate) for x, estimate in estimates), strict=True)
-        label = "the race's estimate, ±2 s.d."
+        label = "when tuned, by the race's estimate, ±2 s.d."
         axes.errorbar(xs, scores, 2 * np.array(deviations), fmt="_", color="0.35", capsize=2, zorder=1, label=label)
 
 

@@ -276,3 +276,21 @@ def test_a_budget_is_read_as_typed_and_written_as_it_is_read(typed, budget):
 def test_anything_else_is_no_budget(typed):
     with pytest.raises(BadInput, match="a number of trials or a time"):
         Budget.parse(typed)
+
+
+def test_a_baseline_at_the_end_of_a_nuisance_is_doubted_and_the_command_widens_it(go):
+    def score(slot):
+        return 0.1 + slot.configuration.params["lr"] if slot.configuration.baseline else QUIET(slot)
+
+    go.command(f"{LAUNCH} {ARMS} --set sigma2=0.1 --budget 40", score)
+    (doubt,) = [doubt for doubt in go.judged().doubts if "under-tuned" in doubt.sentence]
+    assert re.match(r"lr=\S+ is at the high end of 0.001 to 0.01 for vae", doubt.sentence)
+    assert max(slot.configuration.params["lr"] for slot in go.command(doubt.command, score)) > 0.01
+
+
+def test_an_arm_is_drawn_at_its_most_promising_configuration(go):
+    go.command(f"{LAUNCH} {ARMS} --budget 20 --no-confirm", QUIET)
+    table = results_table(Ledger(go.folder))
+    believed = table.about.race.arm_estimates
+    gains = [believed[row["arm"]].score - row["race_estimate"] for row in table.rows if not row["baseline"]]
+    assert min(gains) >= 0 and max(gains) > 0.01
