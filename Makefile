@@ -34,8 +34,8 @@ bench: $(INSTALLED)
 	$(BIN)/python -m study.launch sweep_rho --data mnist --dry-run > /dev/null
 	tools/offline $(BIN)/python benchmarks/sweep_speed.py
 	tools/offline $(BIN)/python benchmarks/launch_speed.py
-	tools/offline $(BIN)/python benchmarks/prune_saving.py
 	tools/offline $(BIN)/python benchmarks/breadth.py
+	$(BIN)/python benchmarks/race_speed.py
 	$(BIN)/python benchmarks/precision_cost.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/contrastive_speed.py

@@ -12,7 +12,7 @@ from study.analysis.suggestions import audit_images
 from study.base.text import label
 from study.planning import settings
 from study.planning.arms import CHOICES, FLAGS, checked_arm, choose_names, keys_with, read_space
-from study.planning.budgets import EVEN_GRID, requested_budget
+from study.planning.budgets import requested_budget
 from study.planning.commas import other_reading
 from study.planning.distributions import Space, as_dimensions, contains, grid_size, has_range, listed_values
 from study.planning.inputs import load_inputs
@@ -108,8 +108,6 @@ def make_plan(
     notes = _list_notes(asked, methods)
     if objective.attacked:
         notes["radius"] = radii_in_words(scoring["eps"], radii, asked, kept.keys)
-    if race_budget and execution.get("prune"):
-        notes["pruning"] = f"cannot fire in a race, which spends little on what is hopeless; {EVEN_GRID}"
     usual_audit_size = audit_images(scale) if preset.audit_size is None else preset.audit_size
     plan = Plan(
         name=name,

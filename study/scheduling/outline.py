@@ -46,6 +46,8 @@ def outline(schedule: Schedule, hardware: str, **estimates: float | None) -> str
     }
     if idle := plan.idle:
         lines["no effect"] = "; ".join(f"{key} while {reason}" for key, reason in idle.items())
+    if plan.execution.prune and not schedule.search.prunes:
+        lines["pruning"] = f"cannot fire: {schedule.search.obstacle_to_pruning}"
     lines |= plan.origin.notes
     if disk := estimates.get("disk_bytes"):
         lines["disk"] = f"about {decimal(round(disk))} when finished"

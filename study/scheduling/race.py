@@ -8,6 +8,7 @@ from study.analysis.race import USUAL_BUDGET, Estimate, RaceResult, tolerance
 from study.analysis.race_model import Posterior
 from study.analysis.ranking import Standing, best_per_arm, standings
 from study.analysis.suggestions import MAX_TRIALS
+from study.planning.budgets import EVEN_GRID
 from study.planning.distributions import as_space, has_range
 from study.planning.plan import Plan
 from study.scheduling.contests import Result, axis_contest, baseline_contest, largest_tuning
@@ -25,6 +26,7 @@ class RaceSearch:
     """Creating one changes nothing on disk, so a dry run can ask it for sizes."""
 
     prunes = False
+    obstacle_to_pruning: str | None = f"a race spends little on what is hopeless; {EVEN_GRID}"
     on_demand = 0
 
     def __init__(self, plan: Plan, ledger: Ledger) -> None:

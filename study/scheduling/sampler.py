@@ -128,8 +128,9 @@ class Sampler:
             searches.append(Search(plan.name, _tried(plan.space.axis, grid) | plan.space.nuisance_of(None), grid))
         for baseline in plan.space.baselines:
             members = [c for c in known if c.baseline and c.arm == baseline.name]
-            space = _tried(plan.space.axis_of(baseline), members) | plan.space.nuisance_of(baseline)
-            searches.append(Search(f"{plan.name} {baseline.name}", space, members))
+            if members:  # A race has none before its first trials.
+                space = _tried(plan.space.axis_of(baseline), members) | plan.space.nuisance_of(baseline)
+                searches.append(Search(f"{plan.name} {baseline.name}", space, members))
         return searches
 
 

@@ -9,7 +9,7 @@ from study.planning.distributions import Space, has_range, points, varied
 from study.planning.plan import Plan
 from study.scheduling.grid import Grid
 from study.scheduling.packing import builders_first
-from study.scheduling.pruning import FEWEST_FINISHED
+from study.scheduling.pruning import why_pruning_cannot_fire
 from study.scheduling.requests import last_finished_search, requests_in_force
 from study.scheduling.sampler import Sampler, lying_in
 from study.scheduling.stage import unsettled
@@ -35,9 +35,9 @@ class GridSearch:
         grid.require_within_limit(len(self.configurations) + len(self.to_sample))
         self.known = unsettled(self._slots(self.configurations.values()), ledger)
         """The trials to run whose configurations need no sampling."""
-        # With no more points than must finish first, rungs would only cost time.
-        several_points = len(points(self.space.nuisance, min(plan.request.trials, FEWEST_FINISHED + 1)))
-        self.prunes = plan.execution.prune and (bool(self.ranges) or several_points > FEWEST_FINISHED)
+        sampled = [count for _, count in self.ranges]
+        self.obstacle_to_pruning = why_pruning_cannot_fire(plan, sampled) if plan.execution.prune else None
+        self.prunes = plan.execution.prune and not self.obstacle_to_pruning  # Otherwise rungs would only cost time.
         self.sampler = Sampler(
             plan, ledger, self.configurations, [space for space, _ in self.ranges], lambda _: self.seeds
         )

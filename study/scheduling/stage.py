@@ -32,6 +32,7 @@ class Search(Stage, Protocol):
     """Those that it knows it may train, by name."""
     seeds: int
     prunes: bool
+    obstacle_to_pruning: str | None
 
     @property
     def budget(self) -> Budget | None:

@@ -20,10 +20,8 @@ from trainables.randomness import seed_globals
 from trainables.training.activity import doing
 from trainables.training.loop import Loop
 from trainables.training.messages import Assignment, Point, Update, now_ms
+from trainables.training.rungs import rung_epochs
 from trainables.training.tracebacks import describe_error
-
-RUNGS = (0.25, 0.5)
-"""Shares of the phase in which a trial may be pruned."""
 
 
 class Trial:
@@ -68,17 +66,7 @@ class Trial:
 
     @cached_property
     def rungs(self) -> dict[int, int]:
-        """Each rung's number, by its epoch. One that would come before a schedule has acted is left out."""
-        if not self.assignment.prunable:
-            return {}
-        phases = self.loop.method.phases()
-        phase, earliest = self.loop.method.prunable_phase()
-        rungs = {}
-        for number, share in enumerate(RUNGS):
-            epoch = math.ceil(share * phases[phase])
-            if earliest <= epoch < phases[phase]:
-                rungs[sum(phases[:phase]) + epoch] = number
-        return rungs
+        return rung_epochs(self.loop.method) if self.assignment.prunable else {}
 
     def advance(self, seconds: float = math.inf, save: bool = False) -> Update:
         """Train for `seconds`, or to a rung or the end. Never raises: divergence and errors are results.

@@ -37,6 +37,17 @@ def test_every_built_in_sweep_plans_at_every_scale_on_a_small_set(name, scale):
     assert planned.request.confirm_seeds == (5 if scale == "paper" else 3)
 
 
+@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("scale", ["smoke", "quick", "paper"])
+def test_every_arm_of_a_built_in_sweep_has_its_rate_and_its_noise_tuned(name, scale):
+    space = make_plan(*find_sweep(name), scale=scale, data="digits").space
+    for arm in (*space.arms, *space.baselines):
+        wanted = {"lr", "sigma2"} & arm.method.parameters_by_name().keys()
+        if space.with_defaults(arm.method, arm.pins).get("learn_sigma2") or name == "sweep_sigma2_init":
+            wanted.discard("sigma2")  # It is learned, or holding it is what the baseline is for.
+        assert wanted <= space.varied.keys() - arm.pins.keys(), arm.name
+
+
 def test_the_default_name_says_what_is_unusual():
     assert plan().name == plan(data="digits").name == "sweep_rho"
     assert plan(scale="smoke", data="Color-Digits").name == "sweep_rho-smoke-color-digits"
@@ -56,6 +67,8 @@ def test_the_default_name_says_what_is_unusual():
         ("network=conv", ["network=Conv", "network = CONV "]),
         ("sigma2=0.5", ["σ²=1/2"]),
         ("baselines=none", ["baselines=None"]),
+        ("probe_penalty=0.01,1", ["probe-penalty = 1, 1e-2,", "probe_penalty=[1/100, 1.0, 1]"]),
+        ("attack=pgd", ["attack=PGD"]),
     ],
 )  # fmt: skip
 def test_values_as_people_type_them_give_the_same_study(clean, typed):
@@ -104,6 +117,11 @@ def test_values_as_people_type_them_give_the_same_study(clean, typed):
         ("network=resent", "nearest is 'resnet'"),
         ("preprocessing=plain,logit", "preprocessing defines the score"),
         ("seeds=3", "use --seeds"),
+        ("probe_penalty=0.01:1", "takes a list"),
+        ("probe_penalty=-1", "out of range"),
+        ("attack=pdg", "nearest is 'pgd'"),
+        ("attack=pgd,worst", "attack defines the score"),
+        ("references=some", "references"),
     ],
 )
 def test_bad_settings_name_their_cause(typed, message):
@@ -125,7 +143,7 @@ def test_settings_fix_list_or_range():
     planned = plan("eps=8/255", "lr=1e-3", "latent=8:32", "epochs=1,2,3", "rho=0.9")
     assert (planned.definition.value("eps"), planned.definition.value("lr")) == (8 / 255, 1e-3)
     assert listed_values(planned.space.axis["rho"]) == (0.9,)
-    assert list(planned.space.nuisance) == ["epochs", "latent"]
+    assert list(planned.space.nuisance) == ["epochs", "latent", "sigma2"]
     assert planned.space.nuisance["latent"] == IntDistribution(8, 32)
     assert planned.request.trials == 3, "every listed value is tried unless --trials says otherwise"
     assert plan("rho=0.1:0.9:log").space.axis["rho"] == FloatDistribution(0.1, 0.9, log=True)

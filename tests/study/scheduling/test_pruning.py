@@ -6,6 +6,11 @@ import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
+from search_spaces.catalogue import find_sweep
+from study.planning.planner import make_plan
+from study.scheduling.outline import outline
+from study.scheduling.schedule import Schedule
+from study.storage.ledger import Ledger
 from tests.study.commands import SMOKE, launch
 from trainables.method import METHODS
 from trainables.training.messages import Assignment
@@ -15,7 +20,9 @@ from trainables.training.trial import Trial
 @pytest.mark.parametrize("pack", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_hopeless_points_read_as_pruned_everywhere_and_never_compete(tmp_path, pack):
     # One worker runs lists in order, so each arm's two sound widths finish before the one that is too small is judged.
-    settings = [f"--set={text}" for text in ("encoder=48,64,8x1", "epochs=4", "rho=0.5", "eps=0.02", "lr=4e-3")]
+    settings = [
+        f"--set={text}" for text in ("encoder=48,64,8x1", "epochs=4", "rho=0.5", "eps=0.02", "lr=4e-3", "sigma2=0.1")
+    ]
     command = [*SMOKE, *settings, "--no-confirm", "--pack", pack, "--seeds"]
     study = launch(*command, 4, "--prune", cwd=tmp_path, env={"LOKY_MAX_CPU_COUNT": "1"})
     study.assert_mlflow_agrees()
@@ -40,6 +47,24 @@ def test_hopeless_points_read_as_pruned_everywhere_and_never_compete(tmp_path, p
         "pruned",
     ] * 2
     assert optuna_states() == ["COMPLETE", "COMPLETE", "PRUNED"]
+
+
+@pytest.mark.parametrize(
+    ("sweep", "typed", "trials", "cause"),
+    [
+        ("sweep_rho", [], None, "a race spends little"),
+        ("sweep_rho", [], 2, "2 configurations of an arm must finish first"),
+        ("sweep_rho", ["rho=0.1:0.9"], 2, "2 configurations of an arm must finish first"),
+        ("sweep_rho", ["epochs=1"], 3, "trials are scored at a quarter and a half"),
+        ("sweep_gamma", ["epochs=8", "lr_warmup=0.4"], 3, "trials are scored at a quarter and a half"),
+        ("sweep_rho", [], 3, None),
+    ],
+)
+def test_a_launch_says_when_it_cannot_fire(tmp_path, sweep, typed, trials, cause):
+    plan = make_plan(*find_sweep(sweep), scale="smoke", typed=typed, trials=trials, prune=True)
+    schedule = Schedule(plan, Ledger(tmp_path))
+    assert schedule.search.prunes == (cause is None)
+    assert (f"cannot fire: {cause or ''}" in outline(schedule, "")) == (cause is not None)
 
 
 def trial(digits, method, prunable=True, **params):

@@ -13,7 +13,7 @@ from search_spaces.catalogue import BUILT_IN, find_sweep
 from study.analysis.race import Budget
 from study.analysis.verdict import judge
 from study.planning.planner import make_plan
-from study.runner import describe_plan, record_launch
+from study.runner import record_launch
 from study.scheduling.schedule import Schedule
 from study.storage import ledger as ledger_module
 from study.storage.ledger import Ledger
@@ -23,7 +23,7 @@ from tests.study.made_up import Launcher, ending
 from trainables.errors import BadInput
 
 LAUNCH = "python -m study.launch sweep_rho --scale smoke --name s"
-ARMS = "--set rho=0.1,0.3,0.5,0.7,0.9,0.99 --set lr=1e-3:1e-2:log"
+ARMS = "--set rho=0.1,0.3,0.5,0.7,0.9,0.99 --set lr=1e-3:1e-2:log --set sigma2=0.1"
 
 
 def landscape(noise):
@@ -108,14 +108,6 @@ def test_a_list_and_then_a_range_join_one_race(go):
 def test_one_configuration_is_an_answer(go):
     go.command(f"{LAUNCH} --set rho=0.9 --set lr=0.003 --set sigma2=0.1 --set baselines=none", QUIET)
     assert (go.judged().best["stage"], go.judged().settled) == ("confirm", True)
-
-
-def test_a_launch_says_that_pruning_cannot_fire_and_how_to_get_an_even_grid(tmp_path):
-    def planned(**flags):
-        return describe_plan(make_plan(*find_sweep("sweep_rho"), prune=True, **flags), Store(tmp_path))[0]
-
-    assert re.search("cannot fire in a race.*--seeds or --trials", planned(scale="smoke"))
-    assert "cannot fire in a race" not in planned(scale="smoke", trials=4)
 
 
 def test_a_clear_question_settles_early_on_the_true_best(go):
@@ -282,7 +274,7 @@ def test_a_baseline_at_the_end_of_a_nuisance_is_doubted_and_the_command_widens_i
     def score(slot):
         return 0.1 + slot.configuration.params["lr"] if slot.configuration.baseline else QUIET(slot)
 
-    go.command(f"{LAUNCH} {ARMS} --set sigma2=0.1 --budget 40", score)
+    go.command(f"{LAUNCH} {ARMS} --budget 40", score)
     (doubt,) = [doubt for doubt in go.judged().doubts if "under-tuned" in doubt.sentence]
     assert re.match(r"lr=\S+ is at the high end of 0.001 to 0.01 for vae", doubt.sentence)
     assert max(slot.configuration.params["lr"] for slot in go.command(doubt.command, score)) > 0.01
