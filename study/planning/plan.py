@@ -1,11 +1,15 @@
 """What a launch is to run, fully resolved."""
 
 import math
+import sys
 from collections import defaultdict
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.definition import ArmDefinition, Definition
@@ -17,6 +21,7 @@ from study.storage.records import Configuration, Request
 from trainables.config import Params
 from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
+from trainables.data_description import DataDescription
 from trainables.method import Method
 from trainables.objective import ELBO, Objective
 from trainables.training.compiling import program_params
@@ -113,6 +118,15 @@ class Plan:
                 else:
                     acting.add(key)
         return {key: " or ".join(sorted(reasons[key])) for key in sorted(reasons.keys() - acting)}
+
+    def weightless_method(self, configuration: Configuration) -> Method | None:
+        """Build it on tensors that take no memory. Return None where a user's method cannot be built that way."""
+        try:
+            with torch.device("meta"), redirect_stdout(sys.stderr):
+                method = self.methods[configuration.method]
+                return method.create_for(configuration.params, DataDescription.of(self.data), 0)
+        except (Exception, SystemExit):
+            return None
 
     def compile_from(self, configuration: Configuration, on_gpu: bool) -> float:
         """Compiled steps round differently, so this depends neither on the cache nor on what a relaunch can change."""

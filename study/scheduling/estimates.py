@@ -2,8 +2,7 @@
 
 import os
 import resource
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +14,6 @@ from study.base.text import label
 from study.planning.plan import Plan
 from study.scheduling.schedule import Schedule
 from study.storage.records import Configuration
-from trainables.data_description import DataDescription
 from trainables.errors import BadInput
 from trainables.hardware import best_device, tune_worker
 from trainables.training.pace import trial_seconds
@@ -69,15 +67,8 @@ def _memory_limit() -> int:
 
 
 def _weight_bytes(plan: Plan, configuration: Configuration) -> int | None:
-    """Counted on tensors that take no memory. None where a user's method cannot be built that way."""
-    try:
-        with torch.device("meta"), redirect_stdout(sys.stderr):
-            method = plan.methods[configuration.method].create_for(
-                configuration.params, DataDescription.of(plan.data), 0
-            )
-    except (Exception, SystemExit):
-        return None
-    return sum(tensor.nbytes for tensor in method.state_dict().values())
+    method = plan.weightless_method(configuration)
+    return sum(tensor.nbytes for tensor in method.state_dict().values()) if method is not None else None
 
 
 def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:

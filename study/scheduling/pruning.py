@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from typing import Literal
 
 import optuna
-import torch
 from optuna.trial import TrialState, create_trial
 
 from study.planning.distributions import points
 from study.planning.plan import Plan
 from study.storage.ledger import Ledger
 from study.storage.records import Configuration, Record
-from trainables.data_description import DataDescription
 from trainables.training.rungs import rung_epochs
 
 FEWEST_FINISHED = 2
@@ -21,7 +20,7 @@ FEWEST_FINISHED = 2
 class MedianRule:
     """A trial is compared only with the finished trials of its own group."""
 
-    def __init__(self, direction: str) -> None:
+    def __init__(self, direction: Literal["maximize", "minimize"]) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.pruner = optuna.pruners.MedianPruner(n_startup_trials=FEWEST_FINISHED)
         self.finished: dict[Hashable, optuna.Study] = defaultdict(lambda: optuna.create_study(direction=direction))
@@ -70,12 +69,8 @@ def why_pruning_cannot_fire(plan: Plan, sampled: list[int]) -> str | None:
 
 
 def _may_have_rungs(plan: Plan, configuration: Configuration) -> bool:
-    """A user's method is not built outside a worker."""
-    method = plan.methods[configuration.method]
-    if not method.is_built_in():
-        return True
-    with torch.device("meta"):
-        return bool(rung_epochs(method.create_for(configuration.params, DataDescription.of(plan.data), 0)))
+    method = plan.weightless_method(configuration)
+    return method is None or bool(rung_epochs(method))
 
 
 def _group(configuration: Configuration) -> str | None:
