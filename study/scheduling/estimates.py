@@ -20,8 +20,10 @@ from trainables.training.pace import trial_seconds
 from trainables.training.pack import pack_key
 
 PICTURE_IMAGES = 60
-BOOKKEEPING = 20_000
+BOOKKEEPING = 50_000
 """Bytes of log, database and tables for a trial."""
+OVERHEAD = 2_000_000
+"""Bytes of the report, the audit's slices and an empty database."""
 MOST_BUILT = 12
 TRAINING_COPIES = 4
 """Training holds the weights, their gradients and two moments."""
@@ -40,7 +42,7 @@ def disk_bytes(schedule: Schedule) -> int | None:
             * (1 + bool(configuration.params["eval_every"]))
         )
     trials = schedule.search.trials + schedule.confirm.trials
-    return round(2 * (trials + bool(schedule.confirm.seeds)) * fmean(sizes) + trials * BOOKKEEPING)
+    return round(2 * (trials + bool(schedule.confirm.seeds)) * fmean(sizes) + trials * BOOKKEEPING + OVERHEAD)
 
 
 def require_memory(schedule: Schedule) -> None:

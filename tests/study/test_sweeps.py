@@ -30,7 +30,8 @@ def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
 def test_a_sigma2_study_is_ranked_by_elbo_and_its_report_has_the_papers_columns_and_the_theory(tmp_path):
     study = launch("sweep_sigma2", "--scale", "smoke", "--set", "sigma2=1,100", "--confirm-seeds", 2, cwd=tmp_path)
     study.assert_mlflow_agrees()
-    assert study.answer["best"]["params"]["sigma2"] == max(study.rows[:2], key=lambda row: row["val/elbo"])["sigma2"]
+    on_axis = [row for row in study.rows if row["stage"] == "search" and not row["baseline"]]
+    assert study.answer["best"]["params"]["sigma2"] == max(on_axis, key=lambda row: row["val/elbo"])["sigma2"]
     assert not [key for key in study.rows[0] if "robust" in key]
     assert "robust" not in study.verdict
 
@@ -64,7 +65,7 @@ def test_a_comparison_and_post_training_of_its_vae(tmp_path):
     assert all(row["seconds"] > 0 and row["val/color/clean_accuracy"] > 0 for row in study.rows)
     assert "<th>color robust</th>" in Path(study.answer["report"]).read_text()
 
-    vae = study.rows[4]
+    vae = next(row for row in study.rows if row["method"] == "vae")
     named = Path(vae["checkpoint"]).rename(tmp_path / "my vae, ２:final.safetensors")
     only = ["--set", "method=avae_ss", "--set", "baselines=none", "--set", f"init={named.name}", "--no-confirm"]
     post = launch(*command, *only, "--name", "post", cwd=tmp_path)
@@ -75,7 +76,7 @@ def test_a_comparison_and_post_training_of_its_vae(tmp_path):
 
 
 def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path):
-    def plan(*typed, sweep="compare_vaes", init=smoke.rows[2]["checkpoint"], **flags):
+    def plan(*typed, sweep="compare_vaes", init=smoke.rows[1]["checkpoint"], **flags):
         return make_plan(*find_sweep(sweep), typed=[f"init={init}", *typed], **flags)
 
     assert (plan().definition.value("encoder"), plan("latent=16").definition.value("latent")) == ("64", 16)
@@ -104,7 +105,7 @@ def test_at_quick_scale_collapse_never_falls_as_sigma2_rises_and_the_elbo_peaks_
 @pytest.mark.slow
 def test_under_the_elbo_a_diverged_trial_sorts_last_in_mlflow(tmp_path):
     settings = ["--set", "lr=2e-3,1e6", "--set", "sigma2=1", "--set", "baselines=none"]
-    study = launch("sweep_sigma2", "--scale", "smoke", *settings, "--no-confirm", cwd=tmp_path)
+    study = launch("sweep_sigma2", "--scale", "smoke", *settings, "--seeds", 1, "--no-confirm", cwd=tmp_path)
     study.assert_mlflow_agrees()
     assert study.answer["best"]["params"]["lr"] == 2e-3
     best_first = study.runs(order_by=["metrics.`val/elbo` DESC"])

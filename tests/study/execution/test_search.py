@@ -79,7 +79,9 @@ def test_more_seeds_and_another_axis_value_run_only_the_new_trials(tmp_path):
 
 @pytest.mark.slow
 def test_packed_trials_each_keep_their_own_run_checkpoint_and_state(smoke, tmp_path):
-    study = launch(*SMOKE, "--pack", 8, "--seeds", 3, "--set", "lr=4e-3,1e6", "--no-confirm", cwd=tmp_path)
+    study = launch(
+        *SMOKE, "--pack", 8, "--seeds", 3, "--set", "lr=4e-3,1e6", "--set", "sigma2=0.1", "--no-confirm", cwd=tmp_path
+    )
     study.assert_mlflow_agrees()
     assert [row["state"] for row in study.rows] == [
         {4e-3: "complete", 1e6: "diverged"}[row["lr"]] for row in study.rows

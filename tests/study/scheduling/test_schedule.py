@@ -29,11 +29,11 @@ def test_every_arm_gets_the_same_nuisance_points_and_seeds(go):
 
 
 def test_fixed_nuisances_make_one_point(go):
-    assert len(go("lr=1e-3", trials=5, confirm_seeds=0)) == 3
+    assert len(go("lr=1e-3", "sigma2=0.1", trials=5, confirm_seeds=0)) == 3
 
 
 def test_a_baseline_is_not_repeated_for_a_nuisance_that_it_lacks(go):
-    ran = go("lr=1e-3", "decoder_noise=true,false", confirm_seeds=0)
+    ran = go("lr=1e-3", "sigma2=0.1", "decoder_noise=true,false", confirm_seeds=0)
     assert Counter(slot.configuration.arm for slot in ran) == {"rho=0.5": 2, "rho=0.95": 2, "vae": 1}
 
 
@@ -82,10 +82,10 @@ def test_a_baseline_whose_best_had_crashed_is_confirmed_once_it_is_repaired(go):
     def score(slot):
         return peak_at_09(slot) + slot.configuration.params["lr"]
 
-    go(trials=2, score=lambda slot: None if slot.configuration.name == "vae lr=0.00565685" else score(slot))
+    go(trials=2, score=lambda slot: None if slot.configuration.name == "vae lr=0.00565685 sigma2=0.05" else score(slot))
     assert "vae was not fully tuned" in go.verdict()
     go(trials=2, score=score)
-    assert go.judged().confirmed[-1].configuration == "vae lr=0.00565685"
+    assert go.judged().confirmed[-1].configuration == "vae lr=0.00565685 sigma2=0.05"
     assert go.judged().margins
 
 
@@ -149,7 +149,7 @@ def test_an_interrupted_round_claims_nothing_and_then_goes_on(go):
 
 
 def test_a_range_is_searched_by_tpe_on_each_configurations_mean(go):
-    ran = go("rho=0:0.999", "lr=1e-3", "baselines=none", trials=20, seeds=3, confirm_seeds=0)
+    ran = go("rho=0:0.999", "lr=1e-3", "sigma2=0.1", "baselines=none", trials=20, seeds=3, confirm_seeds=0)
     plain = optuna.create_study(direction="maximize")
     for number in range(20):
         plain.sampler = optuna.samplers.TPESampler(seed=number)
@@ -172,16 +172,17 @@ def test_tpe_proposes_the_same_configurations_with_or_without_a_restart(go, tmp_
 
 def test_ranges_and_grids_join_one_study(go):
     common = {"confirm_seeds": 0}
-    go("baselines=none", "lr=1e-3", **common)
-    assert len(go("baselines=none", "lr=1e-3", "rho=0.1:0.5", trials=3, **common)) == 3
+    go("baselines=none", "lr=1e-3", "sigma2=0.1", **common)
+    assert len(go("baselines=none", "lr=1e-3", "sigma2=0.1", "rho=0.1:0.5", trials=3, **common)) == 3
     assert [
-        s.configuration.sampled for s in go("baselines=none", "lr=1e-3", "rho=0.1:0.9:log", trials=4, **common)
+        s.configuration.sampled
+        for s in go("baselines=none", "lr=1e-3", "sigma2=0.1", "rho=0.1:0.9:log", trials=4, **common)
     ] == [True]
 
 
 def test_a_range_of_whole_numbers_is_never_repeated(tmp_path):
     sweep = replace(sweep_rho, axis={"latent": [2]}, baselines=[])
-    plan = make_plan("s", sweep, typed=["latent=2:7", "lr=1e-3"], trials=10, seeds=1, confirm_seeds=0)
+    plan = make_plan("s", sweep, typed=["latent=2:7", "lr=1e-3", "sigma2=0.1"], trials=10, seeds=1, confirm_seeds=0)
     ledger = Ledger(tmp_path)
     with ledger.writing():
         schedule = Schedule(plan, ledger)
@@ -218,7 +219,7 @@ def test_a_comparison_confirms_every_arm_and_an_added_arm_opens_a_round(go):
 
 
 def test_a_nuisance_that_some_compared_methods_lack_does_not_repeat_them(go):
-    ran = go("train_eps=0.1,0.2", sweep=find_sweep("compare_vaes"), confirm_seeds=0)
+    ran = go("train_eps=0.1,0.2", "lr=4e-3", "sigma2=0.1", sweep=find_sweep("compare_vaes"), confirm_seeds=0)
     assert Counter(slot.configuration.method for slot in ran) == {
         "avae": 1,
         "se": 2,

@@ -12,6 +12,7 @@ from trainables.training.trial import Trial
 
 SMALL = {"epochs": 2, "batch_size": 250, "latent": 8, "encoder": "32", "decoder": "32", "attack_steps": 3, "eps": 0.03}
 SMALL |= {"batch_norm": True, "decoder_noise": True, "post_epochs": 1, "train_attack_steps": 1, "lr_schedule": "cosine"}
+SMALL |= {"probe_penalty": "0.0001"}  # Along a path, rounding in the weights could tip the choice of a probe.
 MEMBERS = [(0, {"lr": 2e-3, "rho": 0.5}), (1, {"lr": 4e-3, "sigma2": 0.2}), (0, {"rho": 0.9, "train_eps": 0.05})]
 CASES = {name: (name, {}) for name in ("vae", "avae", "se", "se_avae", "avae_ss", "linear_vae")} | {
     "learned sigma2": ("vae", {"preprocessing": "logit", "learn_sigma2": True, "kl_warmup": 1.0, "eval_every": 1}),
@@ -45,7 +46,7 @@ def assert_alike(ours, theirs):
     """Batched products round differently, and Adam turns that into whole steps for the few weights with no slope."""
     assert (ours.state, theirs.state) == ("complete", "complete"), ours.error
     for key, value in theirs.points[-1].metrics.items():
-        room = {"abs": 0.021} if key.endswith("accuracy") or key.startswith("frontier/") else {"rel": 2e-3, "abs": 1e-3}
+        room = {"abs": 0.021} if key.endswith("accuracy") else {"rel": 2e-3, "abs": 1e-3}
         assert ours.points[-1].metrics[key] == pytest.approx(value, **room), key
     weights = [
         {k: v for k, v in from_bytes(u.checkpoint)[0].items() if k.startswith("method/")} for u in (ours, theirs)

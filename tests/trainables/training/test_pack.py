@@ -6,7 +6,10 @@ import torch
 from tests.trainables.methods.cases import DEVICES, on
 from tests.trainables.training.packs import CASES, MEMBERS, assert_alike, finish, trials
 from trainables.data.named import load_data
+from trainables.evaluation.scores import score_alone
+from trainables.evaluation.stacked import score_together
 from trainables.method import METHODS
+from trainables.objective import ROBUST_ACCURACY
 from trainables.training.pack import Pack, pack_key
 from trainables.training.stack import Stack
 
@@ -38,6 +41,18 @@ def test_a_pack_trains_in_bf16_and_scores_every_task(device, stack_sizes):
         assert ours.points[-1].metrics.keys() == theirs.keys()
         assert ours.points[-1].metrics["val/elbo"] == pytest.approx(theirs["val/elbo"], rel=0.01)
     assert set(stack_sizes) == {3}
+
+
+def test_a_stack_chooses_among_probes_as_each_member_would_alone(digits):
+    members = trials(digits, members=[(seed, own | {"probe_penalty": "0.0001,0.03,1"}) for seed, own in MEMBERS])
+    finish(Pack(members))
+    methods, seeds = [trial.loop.method for trial in members], [trial.assignment.seed for trial in members]
+    together = score_together(methods, seeds, ["val", "test"], ROBUST_ACCURACY)
+    for ours, method, seed in zip(together, methods, seeds, strict=True):
+        alone = score_alone(method, digits, ["val", "test"], seed, ROBUST_ACCURACY)
+        assert ours.metrics["val/probe_penalty"] == alone.metrics["val/probe_penalty"]
+        assert ours.metrics == pytest.approx(alone.metrics, abs=0.011)
+    assert len({scored.metrics["val/robust_accuracy"] for scored in together}) == 3
 
 
 def test_a_member_that_diverges_disturbs_no_other(digits):
