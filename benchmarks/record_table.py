@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=8)
     flags = parser.parse_args()
     settings, store = SETTINGS | {"eval_every": 8}, flags.folder / "store"
-    study.run_sweep("sweep_rho", settings, seeds=flags.seeds, confirm_seeds=0, store=store)
+    study.run_sweep("sweep_rho", settings, seeds=flags.seeds, no_confirm=True, store=store)
 
     rows = []
     for record in Ledger(store / "sweep_rho").records:
