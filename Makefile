@@ -1,6 +1,7 @@
-PYTHON ?= python3
+VERSION := python$(file < .python-version)
+PYTHON ?= $(VERSION)
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+INSTALLED := .venv/.installed-$(VERSION)
 # Tests and benchmarks run with loopback only wherever the system allows it.
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
 CUDA_TESTS := $(addprefix tests/trainables/,methods/test_contract.py attacks/test_attacks.py training/test_pack.py training/test_cuda.py)
@@ -14,7 +15,7 @@ test: $(INSTALLED)
 	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not cluster and not soak"
 
 test-slow: $(INSTALLED)
-	$(OFFLINE) $(BIN)/python -m pytest -m slow
+	$(OFFLINE) $(BIN)/python -m pytest -n 2 -m slow
 
 # A real `ray up` on throw-away hosts. Needs root, rsync and sshd.
 test-cluster: $(INSTALLED)
@@ -43,9 +44,9 @@ bench: $(INSTALLED)
 
 # With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
 gpu:
-	$(PYTHON) -m pytest $(CUDA_TESTS) tests/trainables/training/test_compiling.py -k "cuda or streamed"
-	PYTHONPATH=. $(PYTHON) benchmarks/gpu_speed.py
-	PYTHONPATH=. $(PYTHON) benchmarks/contrastive_speed.py
+	python3 -m pytest $(CUDA_TESTS) tests/trainables/training/test_compiling.py -k "cuda or streamed"
+	PYTHONPATH=. python3 benchmarks/gpu_speed.py
+	PYTHONPATH=. python3 benchmarks/contrastive_speed.py
 
 # The same tests without a GPU, except those of compiled kernels and of waiting for the device.
 gpu-mock: $(INSTALLED)
@@ -53,8 +54,11 @@ gpu-mock: $(INSTALLED)
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+# An environment of another version is replaced.
+$(BIN)/$(VERSION):
+	@$(PYTHON) -c '' || { echo "$(VERSION) is needed; if it is not on PATH: make PYTHON=/path/to/it"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/$(VERSION)
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -1,5 +1,5 @@
 # Machines that you already have. Fill in the addresses and the login, then run `ray up cluster-local.yaml` in this
-# folder. Each needs Linux, rsync, and Python 3.11 or newer, at the same version on all. See docs/cluster.md.
+# folder. Each needs Linux, rsync, and python3.14, at the same patch release on all. See docs/cluster.md.
 cluster_name: study-local
 auth_mode: token
 

@@ -33,7 +33,8 @@ available_node_types:
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 120, VolumeType: gp3}}]
 
 initialization_commands:
-  - sudo apt-get -o DPkg::Lock::Timeout=600 update -q && sudo apt-get -o DPkg::Lock::Timeout=600 install -qy python3-venv
+  - sudo add-apt-repository -y ppa:deadsnakes/ppa  # Ubuntu 24.04 has no Python 3.14 of its own
+  - sudo apt-get -o DPkg::Lock::Timeout=600 update -q && sudo apt-get -o DPkg::Lock::Timeout=600 install -qy python3.14-venv
 
 file_mounts:
   ~/robust-study/src/study: study

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from trainables.config import Value
     from trainables.method import Method
 
-Setting: TypeAlias = "Value | Sequence[Value] | BaseDistribution"
+type Setting = Value | Sequence[Value] | BaseDistribution
 """A fixed value, a list of values, or an Optuna range."""
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from enum import Enum, auto
-from typing import Any, NewType, TypeVar
+from typing import Any, NewType
 
 from trainables.errors import BadInput, unknown
 
@@ -25,9 +25,6 @@ KINDS = ("bool", "int", "float", "str", "Widths", "Penalties")
 MAX_WIDTH = 16_384
 PENALTY_BOUNDS = (1e-8, 1e4)
 
-Number = TypeVar("Number", int, float)
-Default = TypeVar("Default")
-
 
 class Role(Enum):
     """What a parameter means to a study. A subclass that redeclares a parameter inherits every role but `RADIUS`."""
@@ -44,12 +41,12 @@ class Role(Enum):
     """It is an attack's radius. A study on photos gives it the radius for photos, unless the user sets it."""
 
 
-def with_role(parameter: Default, *roles: Role) -> Default:
+def with_role[Default](parameter: Default, *roles: Role) -> Default:
     """Give roles to a parameter, which is a plain default or a declaration such as `bounded(20, 1)`."""
     return _with_metadata(parameter, dict.fromkeys(roles, True))
 
 
-def added(parameter: Default, *, earlier: Value) -> Default:
+def added[Default](parameter: Default, *, earlier: Value) -> Default:
     """Declare a parameter that came after a release. Studies and checkpoints stored without it take `earlier`."""
     return _with_metadata(parameter, {"earlier": earlier})
 
@@ -78,7 +75,7 @@ def has_role(config: type, name: str, role: Role) -> bool:
     return any(role in parameter.metadata for parameter in found)
 
 
-def bounded(default: Number, low: float, high: float = math.inf) -> Number:
+def bounded[Number: (int, float)](default: Number, low: float, high: float = math.inf) -> Number:
     """A parameter that must lie in `low..high`, both ends included."""
     return field(default=default, metadata={"bounds": (low, high)})
 

@@ -100,7 +100,7 @@ def choose_settings(candidates: Candidates, observed: Observations) -> Settings:
     log_determinants = 2 * np.log(lower[:, :, diagonal, diagonal]).sum(axis=2) + observed.freedom * np.log(NOISES)
     costs = measurements * np.log(scales) + log_determinants
     row, column = np.unravel_index(costs.argmin(), costs.shape)
-    return Settings(*lengths[row], noise=NOISES[column], scale=scales[row, column])
+    return Settings(*lengths[row], noise=float(NOISES[column]), scale=float(scales[row, column]))
 
 
 def condition(candidates: Candidates, observed: Observations, settings: Settings) -> Surface:

@@ -93,7 +93,7 @@ def _read(file: Path) -> Outcome | None:
     """Return None where a slice is missing or damaged, so that it is attacked again."""
     try:
         return Outcome(**json.loads(file.read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
 
 

@@ -1,7 +1,5 @@
 """Finding the user's own modules: a sweep file, and its neighbours in its folder or in the working one."""
 
-from __future__ import annotations
-
 import ast
 import shutil
 import sys

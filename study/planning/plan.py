@@ -125,7 +125,7 @@ class Plan:
             with torch.device("meta"), redirect_stdout(sys.stderr):
                 method = self.methods[configuration.method]
                 return method.create_for(configuration.params, DataDescription.of(self.data), 0)
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             return None
 
     def compile_from(self, configuration: Configuration, on_gpu: bool) -> float:

@@ -122,7 +122,7 @@ def _parse(parameter: Field[Any], text: str) -> Value:
     numerator, slash, denominator = text.partition("/")
     try:
         number = float(numerator) / (float(denominator) if slash else 1) + 0.0  # adding turns -0.0 into 0.0
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         return None
     if kind(parameter) == "int":
         return int(number) if number.is_integer() else None

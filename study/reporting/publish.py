@@ -117,7 +117,7 @@ def _write_report(table: Table, verdict: Verdict, report: Path, pdf: bool) -> No
         write_atomically(report.parent / name, content)
 
 
-def _figure_files(plots: dict[str, list["Plot"]], pdf: bool) -> dict[str, bytes]:
+def _figure_files(plots: dict[str, list[Plot]], pdf: bool) -> dict[str, bytes]:
     files = {}
     for section in plots.values():
         for plot in section:

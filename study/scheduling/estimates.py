@@ -92,7 +92,7 @@ def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
             members = min(schedule.pack_limit(on_gpu), schedule.left) if pack_key(method, params) else 1
             try:
                 timed[kind] = trial_seconds(method, params, data, max(members, 1))
-            except (FloatingPointError, RuntimeError, MemoryError):  # it diverges at once, or does not fit
+            except FloatingPointError, RuntimeError, MemoryError:  # it diverges at once, or does not fit
                 continue
         seconds.append(timed[kind])
     return schedule.left * fmean(seconds) / 3600 if seconds else None

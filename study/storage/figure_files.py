@@ -46,7 +46,7 @@ def our_figures(folder: Path) -> dict[str, str] | None:
     """The digest of each file that is still as we wrote it, or None if there is no record."""
     try:
         written = {(name, digest) for name, digest in json.loads((folder / WRITTEN).read_bytes())}
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
     return {name: digest for name, digest in written if file_digest(folder / FIGURES / name) == digest}
 

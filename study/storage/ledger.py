@@ -82,7 +82,7 @@ class Ledger(History):
                 self.damaged_lines = []
         except BadInput as error:
             raise BadInput(f"cannot read {self.log}: {error}") from error
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             self.damaged_lines.append(self.lines)
         if not self.id:
             raise BadInput(
@@ -198,7 +198,7 @@ def is_whole(checkpoint: str | Path) -> bool:
     try:
         with safe_open(checkpoint, "numpy"):
             return True
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False
 
 

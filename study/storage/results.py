@@ -209,7 +209,7 @@ def _dimensions(launch: Launch, definition: Definition) -> dict[str, Dimension]:
     return dimensions
 
 
-def as_arrow(table: Table, run_ids: Mapping[int, str]) -> "pa.Table":
+def as_arrow(table: Table, run_ids: Mapping[int, str]) -> pa.Table:
     import pyarrow as pa
 
     rows: list[Row] = [row | {"mlflow_run_id": run_ids.get(row["trial"])} for row in (*table.rows, *table.uncounted)]

@@ -27,10 +27,10 @@ class Extent(NamedTuple):
     last_point_ms: int
 
     @classmethod
-    def of(cls, record: "Record") -> Self:
+    def of(cls, record: Record) -> Self:
         return cls(record.started_ms, len(record.curve), record.curve[-1].time_ms if record.curve else 0)
 
-    def leads_to(self, record: "Record") -> bool:
+    def leads_to(self, record: Record) -> bool:
         """Whether the record ends with this part, or goes on from it."""
         if self.started_ms != record.started_ms or self.points > len(record.curve):
             return False
@@ -70,11 +70,11 @@ class MirrorIndex:
         return cls.saved(store, ledger) or cls.look_up(store, ledger) or cls()
 
     @classmethod
-    def saved(cls, store: Store, ledger: "Ledger") -> Self | None:
+    def saved(cls, store: Store, ledger: Ledger) -> Self | None:
         """None if the file is missing or damaged, or describes another study or another store's database."""
         try:
             index = cls._parse(cls.path(store, ledger.folder).read_bytes(), ledger)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except OSError, ValueError, LookupError, TypeError, AttributeError:
             return None
         if (index.study_id, index.study_name) != (ledger.id, ledger.folder.name):
             return None
@@ -83,7 +83,7 @@ class MirrorIndex:
         return index
 
     @classmethod
-    def look_up(cls, store: Store, ledger: "Ledger") -> Self | None:
+    def look_up(cls, store: Store, ledger: Ledger) -> Self | None:
         """Ask MLflow, in a process of its own so that its settings and its messages stay out of ours."""
         if store.sqlite_file and not store.sqlite_file.exists():
             return None
@@ -96,7 +96,7 @@ class MirrorIndex:
         return cls._parse(found.stdout.splitlines()[-1], ledger)
 
     @classmethod
-    def _parse(cls, content: bytes, ledger: "Ledger") -> Self:
+    def _parse(cls, content: bytes, ledger: Ledger) -> Self:
         """Leaves out the runs of trials that the ledger has since lost or trained again."""
         saved = json.loads(content)
         runs, extents = saved.pop("runs"), saved.pop("extents")

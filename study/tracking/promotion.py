@@ -28,11 +28,11 @@ def is_exported(ledger: Ledger, trial: int) -> bool:
         digests = json.loads((folder / DIGESTS).read_bytes())
         is_whole = all(file_digest(folder / name) == digest for name, digest in digests["files"].items())
         return is_whole and digests["checkpoint"] == file_digest(ledger.checkpoint(trial))
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False
 
 
-def export_winner(ledger: Ledger, trial: int, methods: Mapping[str, type["Method"]]) -> None:
+def export_winner(ledger: Ledger, trial: int, methods: Mapping[str, type[Method]]) -> None:
     if is_exported(ledger, trial):
         return
     from study.tracking.mlflow_model import export_model  # late, since it brings torch

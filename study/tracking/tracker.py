@@ -51,7 +51,7 @@ class Tracker:
         self.process.wait()
         self.output.close()
 
-    def follow(self, store: Store, ledger: "Ledger", interrupt: Interrupt) -> None:
+    def follow(self, store: Store, ledger: Ledger, interrupt: Interrupt) -> None:
         """Tell the mirror which study to copy. Until then it touches no file."""
         self.store, self.ledger, self.interrupt = store, ledger, interrupt
         self._send({"store": str(store.root), "study": ledger.folder.name})
@@ -61,7 +61,7 @@ class Tracker:
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(message).encode() + b"\n")
 
-    def finish(self, verdict: "Verdict") -> None:
+    def finish(self, verdict: Verdict) -> None:
         """Send the summary and wait, within a limit, for MLflow to catch up."""
         margins = {f"margin/{margin.arm}/{margin.baseline}": margin.mean for margin in verdict.margins}
         metrics = {f"best/{key}": score for key, score in verdict.scores.items()} | margins

@@ -8,7 +8,7 @@ from hashlib import sha256
 from itertools import islice
 from math import prod
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol, TypeVar
+from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -29,7 +29,6 @@ MOST_PIXELS = 90_000_000
 DECODER_VERSION = 2
 """Part of every cache's name. Raise it when the same files come to be read differently."""
 HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc")
-Result = TypeVar("Result")
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MOST_PIXELS refuses them in one line
 
@@ -135,7 +134,7 @@ class Encoded:
         return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1), peak
 
 
-def read_each(read: Callable[[Image.Image], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
+def read_each[Result](read: Callable[[Image.Image], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
     def read_one(file: ImageFile) -> Result:
         try:
             # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that lies on its side.
