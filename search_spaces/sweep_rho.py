@@ -8,9 +8,12 @@
 
 from optuna.distributions import FloatDistribution
 
-from search_spaces.recipes import AVAE_PAPER, AVAE_SMOKE, ROBUST_QUICK, TUNED_SIGMA2
+from search_spaces.recipes import AVAE_PAPER, AVAE_SMOKE, ROBUST_QUICK, TUNED_SIGMA2, Recipe
 from search_spaces.sweep import Scale, Sweep
 from trainables.methods import AVAE, VAE
+
+# Without batch norm in the decoder, two epochs leave most arms with no robustness, and so with no answer.
+SMOKE: Recipe = {"rho": [0.5, 0.95], "decoder_batch_norm": True}
 
 sweep_rho = Sweep(
     question="Which coupling strength makes an AVAE's representation most robust?",
@@ -20,7 +23,7 @@ sweep_rho = Sweep(
     baselines=[VAE],
     objective="robust_accuracy",
     scales={
-        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | TUNED_SIGMA2 | {"rho": [0.5, 0.95]}),
+        "smoke": Scale(seeds=1, trials=1, settings=AVAE_SMOKE | TUNED_SIGMA2 | SMOKE),
         "quick": Scale(seeds=2, trials=2, settings=ROBUST_QUICK),
         "paper": Scale(data="color-mnist", seeds=3, trials=3, confirm_seeds=5, settings=AVAE_PAPER),
     },

@@ -81,9 +81,10 @@ class Auditor:
         robust = {name: outcome.robust[0] for name, outcome in own.items() if isinstance(name, str)}
         by_radius = {0.0: strong.clean} | {radius: own[radius].robust[0] for radius in (*self.radii, self.unlimited)}
         test, flat = self.plan.data.test, np.logical_and(strong.flat, strong.clean).tolist()
+        two_losses = self.ledger.definition.value("attack") != "pgd"
         checks = [
             above_chance(row["test/clean_accuracy"], len(test), test.commonest_share),
-            *masking_checks(robust, by_radius, flat, self.images.commonest_share, two_losses=row["attack"] != "pgd"),
+            *masking_checks(robust, by_radius, flat, self.images.commonest_share, two_losses),
         ]
 
         def curve(finalist: Row) -> list[float]:

@@ -16,6 +16,7 @@ from study.scheduling.race_budget import budget_in_force
 from study.scheduling.requests import last_finished_search, requests_in_force
 from study.scheduling.sampler import Sampler
 from study.scheduling.stage import unsettled
+from study.storage.history import Outcome
 from study.storage.ledger import Ledger
 from study.storage.records import Configuration, Record, Slot
 from study.storage.results import estimated, row
@@ -45,18 +46,27 @@ class RaceSearch:
         self.opens_in_the_middle = all(request.trials == 1 for request in self.requests)
         """Where the even grid has one nuisance point, the budget is too small to make up for a poor first one."""
 
-        self.chosen = [record.slot for record in ledger.records if self.asks_for(record.slot)]
-        self.to_rerun = unsettled(self.chosen, ledger)
-        self.pending = {slot.key for slot in self.to_rerun}
-        self.results = {slot.key: self._result(slot) for slot in self.chosen if slot.key not in self.pending}
-        finished = last_finished_search(ledger)
-        self.inherited = min(finished.search_trials, len(self.chosen)) if finished else 0
-        """Every choice reads at least the results that the last finished launch had."""
         self.lag = 0
         self.is_concluded = False
+        self.withdrawn: set[tuple[str, int, int]] = set()
+        finished = last_finished_search(ledger)
+        if finished and finished.launch.budget == self.budget:
+            self.withdrawn = {record.slot.key for record in ledger.records if not finished.counts(record)}
+        self._take_stock(finished)
+        if self.withdrawn and self.has_work:  # It asks for more than the finished launch did, and every trial helps.
+            self.withdrawn = set()
+            self._take_stock(finished)
         self._require_budget_for_every_arm()
-        self.has_work = bool(self.to_rerun) or self._next_configuration() is not None
         self.trials = len(self.chosen) + self.unproposed - len(self.to_rerun)
+
+    def _take_stock(self, finished: Outcome | None) -> None:
+        self.chosen = [record.slot for record in self.ledger.records if self.asks_for(record.slot)]
+        self.to_rerun = unsettled(self.chosen, self.ledger)
+        self.pending = {slot.key for slot in self.to_rerun}
+        self.results = {slot.key: self._result(slot) for slot in self.chosen if slot.key not in self.pending}
+        self.inherited = min(finished.search_trials, len(self.chosen)) if finished else 0
+        """Every choice reads at least the results that the last finished launch had."""
+        self.has_work = bool(self.to_rerun) or self._next_configuration() is not None
 
     @property
     def unproposed(self) -> int:
@@ -81,7 +91,8 @@ class RaceSearch:
         self._write_journal()
 
     def asks_for(self, slot: Slot) -> bool:
-        return slot.stage == "search" and slot.configuration.name in self.configurations
+        is_candidate = slot.stage == "search" and slot.configuration.name in self.configurations
+        return is_candidate and slot.key not in self.withdrawn
 
     def propose(self) -> list[Slot]:
         """Return all the trials that the results so far allow it to choose. The last call logs how it ended."""

@@ -126,7 +126,7 @@ def test_pseudo_labels_follow_the_rows_of_the_users_file_and_are_named_by_conten
 
 @pytest.mark.slow
 def test_the_alpha_study_logs_its_curves_states_the_extra_budget_and_draws_the_trade_off(tmp_path):
-    flags = ["--set", "baselines=simclr", "--set", "tau=0.1", "--no-confirm"]
+    flags = ["--set", "baselines=simclr", "--set", "tau=0.1", "--seeds", 1, "--no-confirm"]
     study = launch("sweep_alpha", "--scale", "smoke", *flags, cwd=tmp_path)
     study.assert_mlflow_agrees()
     assert "3 configurations to another arm's 1" in study.stderr

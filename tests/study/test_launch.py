@@ -140,7 +140,7 @@ def test_launching_a_finished_study_starts_no_ray_and_rebuilds_a_lost_mlflow(smo
     again.assert_mlflow_agrees()
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_the_default_sweep_finds_a_real_effect(tmp_path):
     answer = launch("sweep_rho", cwd=tmp_path).answer
     assert answer["best"]["params"]["rho"] >= 0.9
@@ -150,6 +150,7 @@ def test_the_default_sweep_finds_a_real_effect(tmp_path):
     assert margin["low"] > 0
     assert answer["scores"]["test/worst_case_accuracy"] >= 0.35
     assert answer["model"] == "models:/sweep_rho@best"
+    assert answer["references"]["pixels"]["robust_accuracy"] > 0.5
 
     model, test = trainables.load(answer["best"]["checkpoint"]), load_data("digits", QUICK_SIZES).test
     torch.manual_seed(0)

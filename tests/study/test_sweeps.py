@@ -18,8 +18,14 @@ from trainables.errors import BadInput
 TESTED_APART = {"sweep_rho", "sweep_rho_sigma2", "sweep_sigma2", "compare_vaes", "sweep_alpha"}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - TESTED_APART))
+LONGEST = {"compare_contrastive", "sweep_tau"}
+OTHERS = [
+    pytest.param(name, marks=pytest.mark.soak if name in LONGEST else pytest.mark.slow)
+    for name in sorted(BUILT_IN.keys() - TESTED_APART)
+]
+
+
+@pytest.mark.parametrize("name", OTHERS)
 def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
     study = launch(name, "--scale", "smoke", "--confirm-seeds", 2, "--audit-size", 0, cwd=tmp_path)
     assert {row["state"] for row in study.rows} == {"complete"}

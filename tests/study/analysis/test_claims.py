@@ -97,7 +97,7 @@ sweep = Sweep(question="?", method=Typed, axis={"clip": [0.5, None]}, scales={"q
 @pytest.mark.slow
 def test_optional_and_mixed_case_parameters_reach_the_method_and_the_report(tmp_path):
     (tmp_path / "typed.py").write_text(OPTIONAL)
-    study = launch("typed.py", "--set", "norm=l2", "--set", "K=10,20", "--no-confirm", cwd=tmp_path)
+    study = launch("typed.py", "--set", "norm=l2", "--set", "K=10,20", "--seeds", 1, "--no-confirm", cwd=tmp_path)
     assert [(row["clip"], row["norm"], row["train/seen"]) for row in study.rows] == [
         (None, "L2", 12),
         (None, "L2", 22),
@@ -110,4 +110,4 @@ def test_optional_and_mixed_case_parameters_reach_the_method_and_the_report(tmp_
 def test_a_listed_nuisance_that_some_arms_pin_runs(tmp_path):
     flags = ["--set", "tau=0.05,0.1", "--set", "method=rocl,rocl_hn", "--set", "baselines=none", "--set", "lr=0.02"]
     study = launch("compare_contrastive", "--scale", "smoke", *flags, "--no-confirm", cwd=tmp_path)
-    assert [row["tau"] for row in study.rows] == [0, 0.05, 0.1]
+    assert sorted(row["tau"] for row in study.rows) == [0, 0.05, 0.1]

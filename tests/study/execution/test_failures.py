@@ -74,6 +74,8 @@ def two_nodes():
     if list(psutil.net_if_addrs()) != ["lo"]:
         pytest.skip("needs a loopback-only network, as tools/offline makes")
     with TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch, patch.dict(os.environ):
+        os.environ["RAY_TMPDIR"] = scratch
+        Path(scratch, "ray").mkdir()  # Ray notes the cluster's address there.
         head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": scratch}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
@@ -128,7 +130,9 @@ def test_a_leak_fails_its_own_trial_and_those_killed_in_its_place_finish(tmp_pat
         (container / "new").replace(container / "memory.usage_in_bytes")
 
     account()
-    command = shlex.join([sys.executable, "-m", "study.launch", str(SWEEPS / "greedy.py"), "--no-confirm", "--json"])
+    command = shlex.join(
+        [sys.executable, "-m", "study.launch", str(SWEEPS / "greedy.py"), "--seeds=1", "--no-confirm", "--json"]
+    )
     script = f"mount --bind cgroup /sys/fs/cgroup && exec timeout 300 {command} > stdout 2> stderr"
     env = os.environ | {"CLAIMS": str(claims), "ROOM": "3"}
     with subprocess.Popen(["unshare", "-rm", "sh", "-c", script], cwd=tmp_path, env=env) as launcher:

@@ -106,6 +106,7 @@ def test_a_closed_terminal_saves_state_and_closes_runs(tmp_path):
     assert {run.info.status for run in runs} == {"FINISHED", "KILLED"}
 
 
+@pytest.mark.slow
 def test_kill_9_loses_no_finished_trial_and_leaves_no_mirror_behind(tmp_path, unbroken):
     with started("study.launch", *PACED, cwd=tmp_path, env=os.environ | CRAWL) as launcher:
         wait_for_mid_study(tmp_path)

@@ -17,7 +17,7 @@ from trainables.training.messages import Assignment
 from trainables.training.trial import Trial
 
 
-@pytest.mark.parametrize("pack", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pack", [pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.soak)])
 def test_hopeless_points_read_as_pruned_everywhere_and_never_compete(tmp_path, pack):
     # One worker runs lists in order, so each arm's two sound widths finish before the one that is too small is judged.
     settings = [

@@ -286,3 +286,14 @@ def test_an_arm_is_drawn_at_its_most_promising_configuration(go):
     believed = table.about.race.arm_estimates
     gains = [believed[row["arm"]].score - row["race_estimate"] for row in table.rows if not row["baseline"]]
     assert min(gains) >= 0 and max(gains) > 0.01
+
+
+@pytest.mark.parametrize("typo", ["--seeds 400", "--budget 4000"])
+def test_an_interrupted_typo_is_withdrawn_and_its_trials_count_again_in_an_extension(go, typo):
+    go.command(f"{LAUNCH} {ARMS} --budget 12", NOISY)
+    before = go.judged()
+    later = go.command(f"{LAUNCH} {ARMS} {typo}", NOISY, stop_after=5)
+    assert go.command(f"{LAUNCH} {ARMS} --budget 12", NOISY) == []
+    assert go.judged() == before
+    extension = searched(go.command(f"{LAUNCH} {ARMS} --budget 20 --no-confirm", NOISY))
+    assert len(later) + len(extension) == 8

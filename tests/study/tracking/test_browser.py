@@ -1,5 +1,6 @@
 """The MLflow UI and the report in a fresh headless Chromium."""
 
+import re
 import shutil
 
 import pytest
@@ -24,8 +25,9 @@ def page():
 def test_the_link_opens_on_the_runs_best_first_with_columns_charts_and_the_summary(smoke, page):
     with started("study.ui", cwd=smoke.folder.parents[1]) as ui:
         page.goto(link := ui.stdout.readline().strip())
-        best = max(smoke.rows, key=lambda row: row["val/robust_accuracy"])
-        expect(page.locator('[role=row][row-index="0"]').first).to_contain_text(f"seed={best['seed']}")
+        top = max(row["val/robust_accuracy"] for row in smoke.rows)
+        best = [f"{row['configuration']} seed={row['seed']}" for row in smoke.rows if row["val/robust_accuracy"] == top]
+        expect(page.locator('[role=row][row-index="0"]').first).to_contain_text(re.compile("|".join(best)))
         for column in ("rho", "val/robust_accuracy", "val/clean_accuracy", "test/worst_case_accuracy"):
             expect(page.get_by_role("columnheader").get_by_text(column, exact=True)).to_be_attached()
 

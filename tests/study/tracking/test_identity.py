@@ -51,9 +51,9 @@ def test_after_an_older_log_is_restored_no_later_run_or_version_passes_for_the_s
     folder, client = copy_store(smoke, tmp_path)
     lines = (folder / "log.jsonl").read_text().splitlines(keepends=True)
     events = [json.loads(line) for line in lines]
-    third = next(n for n, event in enumerate(events) if (event["event"], event.get("trial")) == ("trial", 2))
-    (folder / "log.jsonl").write_text("".join(lines[:third]))
-    baseline = smoke.rows[2]
+    second = next(n for n, event in enumerate(events) if (event["event"], event.get("trial")) == ("trial", 1))
+    (folder / "log.jsonl").write_text("".join(lines[:second]))
+    baseline = smoke.rows[1]
     client.set_tag(baseline["mlflow_run_id"], "mine", "kept")
 
     study = launch(*SMOKE, "--set", "rho=0.7", "--no-confirm", cwd=tmp_path)
@@ -63,7 +63,7 @@ def test_after_an_older_log_is_restored_no_later_run_or_version_passes_for_the_s
     assert client.get_registered_model(folder.name).aliases == {}
     assert ["stale" in version.tags for version in client.search_model_versions()] == [True]
     deleted = {found.info.run_id for found in client.search_runs(["1"], run_view_type=ViewType.DELETED_ONLY)}
-    assert deleted >= set(run_ids(smoke.folder)[2:])
+    assert deleted >= set(run_ids(smoke.folder)[1:])
 
 
 def test_a_copy_under_another_name_has_its_own_runs_and_leaves_a_namesake_model_alone(smoke, tmp_path):

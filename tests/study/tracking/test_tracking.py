@@ -30,6 +30,7 @@ from tests.study.commands import (
 )
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_costs_no_result_and_is_filled_in_later(tmp_path):
     port = free_port()
     env = {"MLFLOW_TRACKING_URI": f"http://someone:secret@127.0.0.1:{port}"}
@@ -152,7 +153,7 @@ def test_a_new_study_under_an_old_name_never_mixes_with_the_old_runs(tmp_path):
     assert connect(store).get_experiment(experiments[1]).lifecycle_stage == "active"
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 def test_polling_the_ui_while_trials_finish_locks_nothing_and_loses_no_row(smoke, tmp_path):
     shutil.copytree(smoke.folder.parent, tmp_path / "results")
     with started("study.ui", cwd=tmp_path) as ui:
