@@ -45,7 +45,7 @@ def main() -> None:
     for title, name, sizes, changes in CASES:
         for size, (data_name, recipe) in sizes.items():
             data, known = load_data(data_name, recipes.QUICK_SIZES), METHODS[name].parameters_by_name()
-            params = recipe | changes | {"lr": 1e-3, "epochs": 10_000}
+            params = recipe | changes | {"lr": 1e-3, "sigma2": 0.5, "epochs": 10_000}
             params = {key: params[key] for key in params if key in known}
             loops = [Loop(METHODS[name].create(params, data.shape, 0), data, 0, precision, n) for n in (math.inf, 0)]
             config = loops[0].method.config

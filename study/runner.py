@@ -159,7 +159,7 @@ def _work(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
 
 
 def _train(schedule: Schedule, workers: Workers, interrupt: Interrupt) -> None:
-    schedule.search.begin(workers.most, schedule.pack_limit(bool(workers.gpus)))
+    schedule.search.begin(workers.expected, schedule.pack_limit(bool(workers.gpus)))
     schedule.advance()
     if schedule.startable:
         scratch = workers.start("study.execution.training")

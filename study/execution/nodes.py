@@ -29,6 +29,8 @@ HEADS_NOTE = Path(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir(), "ray/ra
 CLUSTER_FILE = "~/ray_bootstrap_config.yaml"
 """Where `ray up` leaves its file on the head."""
 MOST_WORKERS, MOST_DEMANDED = 4096, 256
+FEWEST_EXPECTED = 4
+"""Nodes that have yet to join may be undeclared, as under KubeRay."""
 
 
 class Cluster(Workers):
@@ -65,12 +67,22 @@ class Cluster(Workers):
 
         return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
-    def _gpus(self) -> int:
-        """Workers scale to zero, so those that the head's file declares count too."""
+    @staticmethod
+    def _declared_nodes() -> list[dict[str, float]]:
+        """Workers scale to zero, so the head's file says more of what the cluster can become than its nodes do."""
         file = Path(CLUSTER_FILE).expanduser()
         types = yaml.safe_load(file.read_bytes()).get("available_node_types", {}) if file.exists() else {}
-        declared = [kind.get("resources", {}) for kind in types.values() if kind.get("max_workers", 1)]
-        return int(sum(resources.get("GPU", 0) for resources in (*self._nodes(), *declared)))
+        return [kind.get("resources", {}) for kind in types.values() for _ in range(kind.get("max_workers", 1))]
+
+    def _gpus(self) -> int:
+        return int(sum(resources.get("GPU", 0) for resources in (*self._nodes(), *self._declared_nodes())))
+
+    def _fitting_on(self, nodes: list[dict[str, float]]) -> int:
+        return sum(self._fitting(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes)
+
+    @property
+    def expected(self) -> int:
+        return max(self._fitting_on(self._nodes()), self._fitting_on(self._declared_nodes()), FEWEST_EXPECTED)
 
     def limit_to(self, jobs: int) -> None:
         self.most = MOST_WORKERS  # `request_slots` is the limit, since nodes come and go
@@ -78,7 +90,7 @@ class Cluster(Workers):
     def request_slots(self, waiting: int) -> int:
         if time.monotonic() - self.looked_at >= 1:
             self.looked_at = time.monotonic()
-            self.live = sum(self._fitting(node.get("CPU", 0), node.get("GPU", 0)) for node in self._nodes())
+            self.live = self._fitting_on(self._nodes())
             self._demand(min(waiting, MOST_DEMANDED))
             starved = waiting and not self.live and self.looked_at - self.said_at > 3 * LINE_SECONDS
             hardware = self.describe()

@@ -58,6 +58,11 @@ class Workers(ExitStack):
         """Use no more workers than there are `jobs`, so that no process starts with nothing to do."""
         self.most = max(1, min(self._capacity, jobs))
 
+    @property
+    def expected(self) -> int:
+        """How many workers a race should keep busy."""
+        return self.most
+
     def request_slots(self, waiting: int) -> int:
         """Ask for workers for the `waiting` jobs that have not started, and return how many can work now."""
         return self.most

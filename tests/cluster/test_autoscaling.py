@@ -40,8 +40,8 @@ def test_pending_trials_bring_gpu_nodes_and_share_them(on_the_laptop, tmp_path):
         study = launch(
             SWEEPS / "paced.py",
             "--no-confirm",
-            "--seeds",
-            3,
+            "--budget",
+            6,
             "--set",
             "epochs=12",
             cwd=tmp_path,

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from study.execution import nodes
+from study.execution.workers import Workers
 from tests.study.commands import SMOKE, run
 
 ROOT = Path(__file__).parents[2]
@@ -62,3 +64,13 @@ def test_a_head_that_does_not_answer_is_named_and_json_still_comes(tmp_path):
     failed = run("launch", "sweep_rho", "--cluster", "mine.yaml", "--json", cwd=tmp_path)
     assert (failed.returncode, json.loads(failed.stdout)["best"]) == (1, None)
     assert failed.stderr.startswith("error: ssh to me@127.0.0.1 failed")
+
+
+@pytest.mark.parametrize(("file", "cores", "expected"), [("cluster.yaml", 0, 16), ("absent", 12, 12), ("absent", 0, 4)])
+def test_a_race_plans_for_the_workers_that_a_cluster_has_or_declares(monkeypatch, file, cores, expected):
+    monkeypatch.setattr(nodes, "CLUSTER_FILE", str(ROOT / file))
+    monkeypatch.setattr(nodes.Cluster, "_nodes", staticmethod(lambda: [{"CPU": cores}]))
+    cluster = nodes.Cluster.__new__(nodes.Cluster)  # It joins no Ray.
+    Workers.__init__(cluster, [], gpu_share=0.25, gpus=None)
+    cluster.limit_to(1000)
+    assert cluster.expected == expected

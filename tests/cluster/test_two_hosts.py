@@ -68,6 +68,7 @@ def hosts(records):
 def answer(cluster, tmp_path_factory):
     """Of a study that lost its laptop and then its worker."""
     cwd, command = tmp_path_factory.mktemp("laptop"), [SWEEP, "--cluster", cluster, "--name", "placed", "--json"]
+    command += ["--seeds", 5]
     wait_until(lambda: "raylet" in ssh("worker", "ps -e"), seconds=240)
 
     def mid_trial_on_the_worker():
@@ -121,7 +122,7 @@ def test_a_fetched_store_works_where_it_lands_and_is_never_overwritten(answer, c
         assert fetched.stdout == f"{tmp_path}/results/study-local\n", fetched.stderr
     assert "snapshot" not in ssh("head", "ls -a robust-study/results")
     moved = shutil.copytree(tmp_path / "results/study-local", tmp_path / "elsewhere")
-    study = launch(SWEEP, "--scale", "paper", "--name", "placed", "--store", moved, cwd=tmp_path)
+    study = launch(SWEEP, "--scale", "paper", "--name", "placed", "--seeds", 5, "--store", moved, cwd=tmp_path)
     assert (study.answer["verdict"], study.answer["model"]) == (answer["verdict"], answer["model"])
     assert {record.attempts for record in study.ledger.records} == {
         r.attempts for r in heads_ledger("placed", tmp_path).records
@@ -138,7 +139,7 @@ def test_a_fetched_store_works_where_it_lands_and_is_never_overwritten(answer, c
 
 
 def test_run_sweep_returns_the_study_that_ran_on_the_head(answer, cluster, tmp_path):
-    done = run_sweep(SWEEP, cluster=cluster, name="placed", store=tmp_path)
+    done = run_sweep(SWEEP, cluster=cluster, name="placed", seeds=5, store=tmp_path)
     assert done.verdict.sentences == answer["verdict"]
     assert done.report.parent == tmp_path / "study-local/placed"
     assert done.table.mlflow_run_id.notna().all()
