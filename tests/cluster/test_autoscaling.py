@@ -41,7 +41,7 @@ def test_pending_trials_bring_gpu_nodes_and_share_them(on_the_laptop, tmp_path):
             SWEEPS / "paced.py",
             "--no-confirm",
             "--budget",
-            6,
+            12,
             "--set",
             "epochs=12",
             cwd=tmp_path,
