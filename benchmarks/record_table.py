@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=8)
     flags = parser.parse_args()
-    settings, store = SETTINGS | {"eval_every": 8}, flags.folder / "store"
+    settings, store = SETTINGS | {"epochs": 32, "eval_every": 8}, flags.folder / "store"
     study.run_sweep("sweep_rho", settings, seeds=flags.seeds, no_confirm=True, store=store)
 
     rows = []

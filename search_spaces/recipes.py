@@ -19,12 +19,12 @@ SHORT_AVAE: Recipe = {"sigma2": 0.1, "decoder_noise": True, "batch_norm": True}
 AVAE_SMOKE: Recipe = SHORT_AVAE | SMOKE_SIZES | TINY_NETWORKS | {"attack_steps": 5}
 AVAE_QUICK: Recipe = SHORT_AVAE | QUICK_SIZES | {"epochs": 16}
 TUNED_SIGMA2: Recipe = {"sigma2": FloatDistribution(0.025, 0.4, log=True)}
-# Of the recipes that cost a core about eight seconds, this was the most robust at equal clean accuracy.
+# These networks were the most robust for their cost. The epochs are what keeps `make run` under four minutes.
 ROBUST_QUICK: Recipe = AVAE_QUICK | {
     "sigma2": FloatDistribution(0.06, 1.5, log=True),
     "lr": FloatDistribution(0.002, 0.072, log=True),  # a VAE's best is near 0.004, and an AVAE's near 0.02
     "lr_schedule": "cosine",
-    "epochs": 32,
+    "epochs": 20,
     "batch_size": 128,
     "latent": 64,
     "encoder": "128x256",
