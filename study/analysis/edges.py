@@ -21,13 +21,14 @@ NEAR_THE_EDGE_OF_A_RACE = 0.13
 def edge_doubts(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
     """Each end is named once. A baseline at one of its nuisances' ends may be under-tuned, which flatters a margin."""
     baselines = [best for best in best_per_arm(ranked) if best.baseline and best.eligible]
+    ranges = [key for key, dimension in about.space.items() if key not in about.axis and not dimension.values]
     named = set()
     for best, (key, dimension) in product([winner, *baselines], about.space.items()):
         if not best.varies(key) or not dimension.numeric or dimension.low == dimension.high:
             continue
         if best.baseline and key in about.axis:
             continue
-        near = NEAR_THE_EDGE_OF_A_RACE if about.race and key not in about.axis else NEAR_THE_EDGE
+        near = NEAR_THE_EDGE_OF_A_RACE if about.race and ranges == [key] else NEAR_THE_EDGE
         if not (beyond := _beyond(best.at(key), dimension, near)) or (key, beyond[0]) in named:
             continue
         side, value = beyond
