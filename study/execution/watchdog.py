@@ -98,6 +98,7 @@ class Watch:
         self.named = False
         self.hang: str | None = None
         """The verdict on which the worker was ended."""
+        self.ending: Future | None = None
 
     def note_result(self) -> None:
         self.silence = self.since_look = 0.0
@@ -109,6 +110,8 @@ class Watch:
         seconds, self.ticked_at = min(now - self.ticked_at, LONGEST_TICK), now
         self.silence += seconds
         self.since_look += seconds
+        if self.ending and not self.ending.done():  # On a busy node, a kill could overtake it and leave no stacks.
+            self.since_look = 0.0
         if self.asked is None and self.since_look >= self.interval:
             self.asked = self._ask(Recording.look)
         if self.asked is None or not self.asked.done():
@@ -123,8 +126,8 @@ class Watch:
         if self.hang:
             self.kill()
         elif verdict := self.patience.verdict():
-            self.hang, self.interval = verdict, LOOK_SECONDS
-            self._ask(Recording.end_worker, signal.SIGTERM)
+            self.hang, self.interval = verdict, ANSWER_SECONDS
+            self.ending = self._ask(Recording.end_worker, signal.SIGTERM)
         return look.output
 
     def take_warning(self) -> str | None:
