@@ -33,6 +33,7 @@ def test_the_other_sweeps_answer_at_smoke_scale(tmp_path, name):
     study.assert_mlflow_agrees()
 
 
+@pytest.mark.slow
 def test_a_sigma2_study_is_ranked_by_elbo_and_its_report_has_the_papers_columns_and_the_theory(tmp_path):
     study = launch("sweep_sigma2", "--scale", "smoke", "--set", "sigma2=1,100", "--confirm-seeds", 2, cwd=tmp_path)
     study.assert_mlflow_agrees()

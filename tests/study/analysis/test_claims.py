@@ -10,6 +10,7 @@ from PIL import Image
 from tests.study.commands import SMOKE, SWEEPS, launch, run
 
 
+@pytest.mark.slow
 def test_lost_seeds_and_a_constant_network_make_no_claim_and_the_exports_say_so(tmp_path):
     study = launch(SWEEPS / "compare_unlucky.py", "--confirm-seeds", 3, cwd=tmp_path)
     assert study.answer["best"]["params"]["fate"] == "diverges"

@@ -71,6 +71,7 @@ def test_the_registered_model_has_its_lineage_and_loads_without_this_package(smo
     torch.testing.assert_close(list(map(torch.tensor, json.loads(loaded.stdout))), [expected, expected[:1]])
 
 
+@pytest.mark.slow
 def test_a_masked_model_that_tops_a_sweep_is_flagged_and_not_registered(tmp_path):
     study = launch(SWEEPS / "masked.py", cwd=tmp_path)
     assert study.answer["best"]["params"]["trick"] == "rounds"

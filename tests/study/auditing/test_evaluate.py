@@ -22,6 +22,7 @@ def evaluate(*args, cwd):
     return json.loads(finished.stdout)["results"], finished.stderr
 
 
+@pytest.mark.slow
 def test_a_studys_finalists_at_two_radii_reach_the_table_and_mlflow(copied, tmp_path):
     study = launch(*SMOKE, cwd=tmp_path)
     command = [copied.name, "--attack", "FGSM,cw_linf", "--attack", "cw-l2", "--eps", "0.1", "--eps", "8/255"]

@@ -34,6 +34,7 @@ def output(study, fault):
     return study.folder / f"output/trial-{trial}.log"
 
 
+@pytest.mark.slow
 def test_exits_a_crash_and_a_hang_read_as_what_they_are_and_each_trials_output_is_kept(tmp_path):
     faults = "exits,floods,holds-the-gil,interrupts,none,prints,rambles,segfaults"
     study = launch(UNRULY, "--set", f"fault={faults}", "--step-timeout", 8, "--seeds", 1, "--no-confirm", cwd=tmp_path)

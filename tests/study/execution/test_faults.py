@@ -69,6 +69,7 @@ def test_a_full_disk_stops_the_study_cleanly_and_it_goes_on_afterwards(smoke, tm
     resumed.assert_mlflow_agrees()
 
 
+@pytest.mark.slow
 def test_training_never_waits_for_a_tracking_server(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as mute:
         env = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mute.getsockname()[1]}", "MLFLOW_HTTP_REQUEST_TIMEOUT": "999"}

@@ -9,6 +9,7 @@ import pytest
 from tests.study.commands import SMOKE, SWEEPS, launch
 
 
+@pytest.mark.slow
 def test_a_huge_rate_reads_as_diverged_everywhere_and_never_wins(tmp_path):
     study = launch(*SMOKE, "--set", "lr=3e-3,1e6", "--set", "eval_every=1", "--seeds", 1, "--no-confirm", cwd=tmp_path)
     assert [(row["lr"], row["state"]) for row in study.rows] == [(3e-3, "complete"), (1e6, "diverged")] * 3
@@ -37,6 +38,7 @@ def test_asking_for_more_sampled_trials_gives_new_ones(tmp_path):
     six.assert_mlflow_agrees()
 
 
+@pytest.mark.slow
 def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_launch(tmp_path):
     command, env = [SWEEPS / "faulty.py", "--seeds", 3, "--no-confirm"], {"REPAIRED": str(tmp_path / "repaired")}
     study = launch(*command, cwd=tmp_path, env=env)
@@ -66,6 +68,7 @@ def test_faults_are_counted_and_shown_and_failed_trials_are_retried_by_the_next_
     retried.assert_mlflow_agrees()
 
 
+@pytest.mark.slow
 def test_more_seeds_and_another_axis_value_run_only_the_new_trials(tmp_path):
     first = launch(*SMOKE, "--no-confirm", "--seeds", 1, cwd=tmp_path)
     union = launch(*SMOKE, "--no-confirm", "--seeds", 2, "--set", "rho=0.9", cwd=tmp_path)

@@ -17,6 +17,7 @@ def copied(smoke, tmp_path):
     return shutil.copytree(smoke.folder, tmp_path / "results" / smoke.folder.name)
 
 
+@pytest.mark.slow
 def test_a_cut_checkpoint_and_a_damaged_line_are_noticed_and_only_their_trials_run_again(smoke, copied, tmp_path):
     best = smoke.answer["best"]["trial"]
     checkpoint, lines = copied / f"checkpoints/trial-{best}.safetensors", (copied / "log.jsonl").read_text().split("\n")

@@ -22,6 +22,7 @@ def run_ids(folder):
     return pq.read_table(folder / "trials.parquet")["mlflow_run_id"].to_pylist()
 
 
+@pytest.mark.slow
 def test_a_study_that_replaces_a_deleted_log_serves_its_own_weights(smoke, tmp_path):
     folder, client = copy_store(smoke, tmp_path)
     (folder / "log.jsonl").unlink()
@@ -66,6 +67,7 @@ def test_after_an_older_log_is_restored_no_later_run_or_version_passes_for_the_s
     assert deleted >= set(run_ids(smoke.folder)[1:])
 
 
+@pytest.mark.slow
 def test_a_copy_under_another_name_has_its_own_runs_and_leaves_a_namesake_model_alone(smoke, tmp_path):
     folder, client = copy_store(smoke, tmp_path)
     name = "हिन्दी é"

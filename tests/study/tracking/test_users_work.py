@@ -32,6 +32,7 @@ def assert_notes_are_kept(study):
         assert study.summary().info.run_id in note
 
 
+@pytest.mark.slow
 def test_a_new_verdict_keeps_the_users_files_and_notes_and_rebuilds_what_is_damaged(smoke, tmp_path):
     folder, client = copy_store(smoke, tmp_path)
     figures = folder / "figures"
