@@ -50,7 +50,7 @@ gpu:
 
 # The same tests without a GPU, except those of compiled kernels and of waiting for the device.
 gpu-mock: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 -p tests.mock_gpu $(CUDA_TESTS) -k "(cuda or streamed) and not sees_no_wait"
+	$(BIN)/python -m pytest -n 2 -p tests.mock_gpu $(CUDA_TESTS) -k "(cuda or streamed) and not sees_no_wait $(ONLY)"
 
 install: $(INSTALLED)
 
