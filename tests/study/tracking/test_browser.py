@@ -36,7 +36,7 @@ def test_the_link_opens_on_the_runs_best_first_with_columns_charts_and_the_summa
         expect(page.locator(".js-plotly-plot").first).to_be_visible()
 
         page.goto(page.get_by_role("link", name="The verdict").evaluate("link => link.href"))
-        expect(page.get_by_text(smoke.answer["verdict"][1])).to_be_attached()
+        expect(page.get_by_role("paragraph").filter(has_text=smoke.answer["verdict"][1])).to_be_attached()
         page.wait_for_function("document.querySelector('img[src*=\"answer.png\"]')?.naturalWidth > 0")
         page.goto(page.get_by_role("link", name="The report").evaluate("link => link.href"))
         expect(page.frame_locator("iframe").get_by_role("heading", name="Audit")).to_be_attached()
