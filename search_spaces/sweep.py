@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
     from trainables.config import Value
+    from trainables.data.named import DataSource
     from trainables.method import Method
 
 type Setting = Value | Sequence[Value] | BaseDistribution
@@ -18,10 +19,11 @@ type Setting = Value | Sequence[Value] | BaseDistribution
 
 @dataclass(frozen=True)
 class Arm:
-    """A method with some values pinned: a baseline, or one of several on the axis. `name` defaults to the method's."""
+    """A method with values of its own: a baseline, or one of several on the axis. `name` defaults to the method's."""
 
     method: type[Method]
-    pins: Mapping[str, Value] = field(default_factory=dict)
+    pins: Mapping[str, Any] = field(default_factory=dict)
+    """A single value is pinned, and a list or a range is tuned for this arm alone. Only `--set ARM.KEY` changes one."""
     name: str = ""
 
     def __post_init__(self) -> None:
@@ -40,15 +42,16 @@ class Fit:
 class Scale:
     """A size to run a sweep at. `settings` act as `--set` does, except that data sizes are only caps."""
 
-    data: str = "digits"
+    data: DataSource = "digits"
+    """A name, a path, a torch `Dataset`, or one for each of `train`, `val` and `test`."""
     seeds: int = 2
     trials: int = 2
     confirm_seeds: int = 3
     audit_size: int | None = None
     """Test images for the audit; by default 50 at `smoke`, 1,000 at `paper`, and otherwise 500."""
     settings: Mapping[str, Setting] = field(default_factory=dict)
-    arms: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    """Values for single arms, by name. They override `settings`, and unlike pins they yield to `--set`."""
+    arms: Mapping[str, Mapping[str, Setting]] = field(default_factory=dict)
+    """Settings for single arms, by name. They override `settings`, and unlike pins they yield to `--set`."""
     fit_budget: int = 8
     """How many times `trials` configurations an arm with fitted parameters gets."""
 
@@ -62,7 +65,10 @@ class Sweep:
     nuisance: Mapping[str, Setting] = field(default_factory=dict)
     baselines: Sequence[type[Method] | Arm] = ()
     fit: Fit | None = None
-    objective: str = "robust_accuracy"
+    objective: str | Sequence[str] = "robust_accuracy"
+    """Any metrics that trials log on validation. Several are averaged, and `-NAME` is minimised."""
+    at_least: Mapping[str, float] = field(default_factory=dict)
+    """Floors on validation that the winner and each baseline must meet."""
     confirm_all: bool | None = None
     """Whether every arm is confirmed and set against the baselines. By default only in a file named `compare_...`."""
     scales: Mapping[str, Scale] = field(default_factory=lambda: {"quick": Scale()})
@@ -70,3 +76,11 @@ class Sweep:
     @property
     def members(self) -> list[type[Method] | Arm]:
         return list(self.method) if isinstance(self.method, Sequence) else [self.method]
+
+    @property
+    def arms(self) -> list[Arm]:
+        """The methods on the axis."""
+        return [member if isinstance(member, Arm) else Arm(member) for member in self.members]
+
+    def settings_at(self, scale: str) -> dict[str, Setting]:
+        return {**self.nuisance, **(self.fit.space if self.fit else {}), **self.axis, **self.scales[scale].settings}

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -23,9 +24,13 @@ if TYPE_CHECKING:
     from torch import nn
 
     from study.analysis.verdict import Verdict
+    from study.execution.in_process import TrainedTrial
     from trainables.config import Value
+    from trainables.data.named import DataSource
+    from trainables.method import Method
 
 Location = str | os.PathLike[str]
+type Settings = Mapping[str, Value | Sequence[Value]]
 
 
 class Study:
@@ -75,15 +80,19 @@ def open_study(name: str, store: Location | None = None) -> Study:
     return Study(_store(store), name)
 
 
-def run_sweep(sweep: Location, settings: Mapping[str, Value | Sequence[Value]] | None = None, **options: Any) -> Study:
+def run_sweep(sweep: Location | None = None, settings: Settings | None = None, **options: Any) -> Study:
     """`study.launch`, with `--set` as `settings` and every other flag as a keyword: `seeds=3, no_confirm=True`.
 
     It runs in a process of its own, so Ray and the signal handlers never touch the caller's. With `cluster=FILE`
     the head's store is fetched afterwards, as `study.fetch` would, and the study is opened in that copy.
     """
-    texts = {
-        key: join_list(map(str, v)) if isinstance(v, list | tuple | range) else v for key, v in (settings or {}).items()
-    }
+    texts = _as_typed(settings)
+    if isinstance(options.get("at_least"), Mapping):
+        options["at_least"] = [f"{name}={floor}" for name, floor in options["at_least"].items()]
+    if isinstance(options.get("objective"), list | tuple):
+        options["objective"] = ",".join(options["objective"])
+    if options.get("debug"):
+        raise BadInput("debugging makes no study; use study.train_trial")
     if options.get("dry_run"):
         raise BadInput("a dry run makes no study; use python -m study.launch --dry-run")
     store, cluster = _store(options.get("store")), options.get("cluster")
@@ -96,20 +105,56 @@ def run_sweep(sweep: Location, settings: Mapping[str, Value | Sequence[Value]] |
     return Study(store, json.loads(answer)["study"])
 
 
-def _run(command: str, words: list[str]) -> str:
+def train_trial(
+    method: type[Method], settings: Settings | None = None, *, data: DataSource = "digits", seed: int = 0
+) -> TrainedTrial:
+    """Train one trial in this process, with no Ray and no store, and score it on validation as a study would."""
+    from search_spaces import Scale, Sweep
+    from study.execution.in_process import first_configuration, train_here
+    from study.planning.planner import make_plan
+
+    sweep = Sweep(question="", method=[method], scales={"quick": Scale(data=data)})
+    typed = [f"{key}={text}" for key, text in _as_typed(settings).items()]
+    plan = make_plan("trial", sweep, typed=typed, name="trial", rehearsed=False)
+    if plan.space.nuisance:
+        raise BadInput(f"one trial takes one value of {next(iter(plan.space.nuisance))}; use run_sweep for several")
+    return train_here(plan, first_configuration(plan), seed, show=lambda point: None)
+
+
+def audit(model: nn.Module, data: DataSource, eps: float | str, **options: Any) -> dict[str, Any]:
+    """`study.evaluate --audit --json` on a module from images in 0..1 to logits. Other flags are keywords."""
+    from study.auditing.handover import handed_over
+
+    if options.get("cluster"):
+        raise BadInput("a module in memory cannot be sent to a cluster; export it, and use study.evaluate --cluster")
+    words = ["module", *arguments({"eps": eps, **options}), "--audit", "--handover", "--json"]
+    return json.loads(_run("evaluate", words, handed_over(model, data)))
+
+
+def _as_typed(settings: Settings | None) -> dict[str, Any]:
+    listed = list | tuple | range
+    return {key: join_list(map(str, v)) if isinstance(v, listed) else v for key, v in (settings or {}).items()}
+
+
+def _run(command: str, words: list[str], given: bytes | None = None) -> str:
     """Run one of our commands, show what it says, pass each interrupt on, and return its standard output."""
     last_line, interrupt = "", None
     with (
         tempfile.TemporaryFile("w+") as output,
         subprocess.Popen(
             [sys.executable, "-m", f"study.{command}", *words],
+            stdin=None if given is None else subprocess.PIPE,
             stdout=output,
             stderr=subprocess.PIPE,
             text=True,
             process_group=0,
+            env=os.environ | ({"PYTHONPATH": os.pathsep.join(sys.path)} if given else {}),
         ) as process,
     ):
         assert process.stderr
+        if process.stdin:
+            with suppress(BrokenPipeError), process.stdin:  # The command may have refused its flags.
+                process.stdin.buffer.write(given)  # type: ignore[attr-defined]
         while process.returncode is None:
             try:
                 for last_line in process.stderr:  # a notebook shows only what goes through sys.stderr

@@ -3,7 +3,9 @@
 import json
 import os
 import sys
+import traceback
 from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -17,6 +19,9 @@ from study.tracking.tracker import Tracker
 from trainables.errors import BadInput
 from trainables.startup import collector_paused
 
+if TYPE_CHECKING:
+    from study.planning.plan import Plan
+
 SEED_COUNT = click.IntRange(1, MAX_SEEDS)
 
 
@@ -27,14 +32,23 @@ SEED_COUNT = click.IntRange(1, MAX_SEEDS)
     "--data",
     multiple=True,
     callback=only_one,
-    help="A named set (digits, mnist, cifar10, ...), or the path of class folders or Parquet.",
+    help="A named set (mnist, cifar10, ...), or the path of class folders, images with a CSV, Parquet or an .npz.",
 )
 @click.option(
     "--set",
     "settings",
     multiple=True,
     metavar="KEY=VALUE",
-    help="Fix a value (epochs=10), list values (rho=0.9,0.95) or give a range (lr=1e-4:1e-2:log).",
+    help="A value (epochs=10), a list (rho=0.9,0.95) or a range (lr=1e-4:1e-2:log). ARM.KEY is for one arm.",
+)
+@click.option(
+    "--objective", metavar="NAME[,NAME]", help="The metrics to rank by. Several are averaged; -NAME is minimised."
+)
+@click.option(
+    "--at-least", multiple=True, metavar="NAME=VALUE", help="A floor on validation, such as clean_accuracy=0.9."
+)
+@click.option(
+    "--retrain", metavar="STUDY", help="Train that study's winner alone, changed by --set, --scale or --data."
 )
 @click.option(
     "--seeds",
@@ -73,77 +87,51 @@ SEED_COUNT = click.IntRange(1, MAX_SEEDS)
     metavar="SECONDS",
     help="Fail a trial that goes this long without a step. By default 3 minutes if it is idle, and longer if busy.",
 )
+@click.option(
+    "--debug", is_flag=True, help="Train one trial in this process, for prints and breakpoints. Writes no study."
+)
 @click.option("--dry-run", is_flag=True, help="Show the plan and its size, and train nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
-def launch(
-    sweep: str | None,
-    scale: str,
-    data: str | None,
-    settings: tuple[str, ...],
-    seeds: int | None,
-    trials: int | None,
-    budget: str | None,
-    confirm_seeds: int | None,
-    no_confirm: bool,
-    audit_size: int | None,
-    prune: bool,
-    name: str | None,
-    store: Store,
-    cluster: str | None,
-    gpus: float | None,
-    pack: int | None,
-    compile: str,
-    step_timeout: float | None,
-    dry_run: bool,
-    as_json: bool,
-) -> int:
+def launch(store: Store, cluster: str | None, debug: bool, dry_run: bool, as_json: bool, **flags: Any) -> int:
     """Run SWEEP, a built-in sweep or a Python file, and print its answer. Without SWEEP, list the built-in ones.
 
     A new study is a race, unless --seeds or --trials asks for an even grid.
     The same command resumes the study; with more seeds, trials, budget or axis values, it extends it.
     """
-    if sweep is None:
+    if flags["sweep"] is None and flags["retrain"] is None:
         listing = "\n".join(f"{name:<20} {question}" for name, question in questions().items())
         print(json.dumps(questions()) if as_json else listing)
         return 0
-    if no_confirm and confirm_seeds:
+    if flags["no_confirm"] and flags["confirm_seeds"]:
         raise BadInput("--confirm-seeds and --no-confirm contradict each other; drop one")
+    options = _typed_options()
     if cluster:
-        from study.cluster.submit import submit
+        from study.cluster.submit import submit_launch
 
-        options = _typed_options() | {"dry_run": dry_run, "json": as_json}
         try:
-            return submit(cluster, settings, options)
+            return submit_launch(
+                cluster, flags["settings"], options | {"debug": debug, "dry_run": dry_run, "json": as_json}
+            )
         except Unreachable:
             if as_json:
                 print(json.dumps(dict.fromkeys(["study", "results", "report", "tracking_uri", "best"])))
             raise
-    tracker = None if dry_run else click.get_current_context().with_resource(Tracker())
-    with collector_paused(), redirect_stdout(sys.stderr):  # a user's file may print
-        found = find_sweep(sweep)
-        # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
-        from study.planning.planner import make_plan
-        from study.runner import describe_plan, run_study
 
-    plan = make_plan(
-        *found,
-        scale=scale.strip().lower(),
-        data=data,
-        typed=settings,
-        seeds=seeds,
-        trials=trials,
-        budget=budget,
-        confirm_seeds=0 if no_confirm else confirm_seeds,
-        audit_size=audit_size,
-        name=name,
-        store=store,
-        prune=prune,
-        pack=pack,
-        compiling=compile,
-        gpus=gpus,
-        step_timeout=step_timeout,
-        options=_typed_options() | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
-    )
+    tracker = None if dry_run or debug else click.get_current_context().with_resource(Tracker())
+    try:
+        with redirect_stdout(sys.stderr):  # a user's file may print
+            plan = _plan(flags, options, store, debug)
+    except BadInput as error:
+        if debug and error.__cause__:
+            traceback.print_exception(error.__cause__)
+        raise
+    from study.runner import debug_trial, describe_plan, run_study
+
+    if debug and not dry_run:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            metrics = debug_trial(plan)
+        print(json.dumps({"metrics": metrics}) if as_json else "No study was written.")
+        return 0
     if tracker is None:
         text, sizes = describe_plan(plan, store)
         print(json.dumps(sizes) if as_json else text)
@@ -155,14 +143,42 @@ def launch(
     return exit_status
 
 
-def _typed_options() -> dict[str, object]:
+def _plan(flags: dict[str, Any], options: dict[str, Any], store: Store, debug: bool) -> Plan:
+    with collector_paused():
+        if retrained := options.pop("retrain", None):
+            from study.planning.retraining import retraining_options
+
+            typed = options | {"settings": flags["settings"]}
+            if click.get_current_context().get_parameter_source("scale") == ParameterSource.ENVIRONMENT:
+                del typed["scale"]
+            options = retraining_options(retrained, store, typed)
+            flags = flags | options | {"settings": [f"{key}={text}" for key, text in options["settings"].items()]}
+        found = find_sweep(flags["sweep"])
+        # Imported late: they bring torch, which listing sweeps and refusing an unknown one do without.
+        import study.runner  # noqa: F401
+        from study.planning.planner import make_plan
+    as_they_are = ["data", "objective", "at_least", "seeds", "trials", "budget", "audit_size", "name"]
+    return make_plan(
+        *found,
+        **{key: flags[key] for key in (*as_they_are, "prune", "pack", "gpus", "step_timeout")},
+        scale=flags["scale"].strip().lower(),
+        typed=flags["settings"],
+        confirm_seeds=0 if flags["no_confirm"] else flags["confirm_seeds"],
+        store=None if debug else store,
+        compiling=flags["compile"],
+        rehearsed=not debug,
+        options=options | {"cluster": os.environ.get(CLUSTER_VARIABLE)},
+    )
+
+
+def _typed_options() -> dict[str, Any]:
     """What it takes to launch this study again. A scale from the environment counts, but not a store."""
     context = click.get_current_context()
     options = context.params | {"store": context.params["store"].typed}
     given = [key for key in options if context.get_parameter_source(key) != ParameterSource.DEFAULT]
     if context.get_parameter_source("store") == ParameterSource.ENVIRONMENT:
         given.remove("store")
-    return {key: options[key] for key in given if key not in ("settings", "cluster", "dry_run", "as_json")}
+    return {key: options[key] for key in given if key not in ("settings", "cluster", "debug", "dry_run", "as_json")}
 
 
 if __name__ == "__main__":

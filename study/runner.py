@@ -13,7 +13,8 @@ from study.auditing.audit import Auditor, trials_to_audit
 from study.base.console import say
 from study.base.interrupt import Interrupt
 from study.base.source import commit
-from study.base.text import command
+from study.base.text import command, label
+from study.execution.in_process import first_configuration, train_here
 from study.execution.nodes import cluster_address, find_workers
 from study.execution.workers import Workers
 from study.planning.limits import legal_ranges
@@ -30,6 +31,7 @@ from study.storage.store import FULL, Store, cannot_write, unwritable
 from study.tracking.promotion import discard_export, export_winner
 from study.tracking.tracker import Tracker
 from trainables.evaluation.references import score_references
+from trainables.training.messages import Point
 from trainables.versions import code_version, versions
 
 
@@ -47,6 +49,18 @@ def describe_plan(plan: Plan, store: Store) -> tuple[str, dict[str, Any]]:
         require_memory(schedule)
         estimates["gpu_hours" if workers.gpus else "core_hours"] = training_hours(schedule, bool(workers.gpus))
     return "\n".join([outline(schedule, hardware, **estimates), *_notices(schedule)]), sizes(schedule) | estimates
+
+
+def debug_trial(plan: Plan) -> dict[str, float]:
+    """Train one trial here, and return its metrics."""
+
+    def show(point: Point) -> None:
+        shown = {key: f"{value:.4g}" for key, value in point.metrics.items() if not key.startswith("frontier/")}
+        print(f"epoch {point.epoch}: {label(shown)}", flush=True)
+
+    configuration = first_configuration(plan)
+    say(f"Debugging {configuration.name} ({configuration.method}), seed 0, on {plan.data.name}")
+    return train_here(plan, configuration, 0, show).metrics
 
 
 def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:

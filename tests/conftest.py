@@ -32,10 +32,10 @@ def digits(own_environment):
 @pytest.fixture(scope="module", autouse=True)
 def own_methods():
     """Defining a method registers it, so one file's would otherwise be known to whichever file runs next."""
-    before = set(METHODS)
+    before = dict(METHODS)
     yield
-    for name in METHODS.keys() - before:
-        del METHODS[name]
+    METHODS.clear()
+    METHODS.update(before)
 
 
 @pytest.fixture(autouse=True)

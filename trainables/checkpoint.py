@@ -15,7 +15,7 @@ import trainables.methods  # noqa: F401  (registers the built-in methods)
 from trainables.data_description import DataDescription
 from trainables.errors import BadInput, unknown
 from trainables.evaluation.probe import Classifier
-from trainables.method import METHODS, Method
+from trainables.method import BUILT_IN_METHODS, FREE_NAMES, METHODS, Method
 from trainables.networks.modes import evaluating
 
 FORMAT = 1
@@ -42,14 +42,26 @@ def scored_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: 
         tensors |= {f"picture/{name}": (255 * grid).round().byte() for name, grid in method.pictures(seed).items()}
     description = {"method": method.name, "params": asdict(method.config), "shape": method.shape}
     data = {"data": method.data.name, "class_names": method.data.class_names}
-    return to_bytes(tensors, description | data | {"tasks": list(classifiers)})
+    return to_bytes(tensors, description | data | {"tasks": list(classifiers), "built_in": method.is_built_in()})
 
 
 def start_from(method: Method, content: bytes) -> None:
     """Take a finished trial's tensors, except those that the method lists as `not_warm_started`."""
-    saved = from_bytes(content)[0]
-    shared = [name for name in method.state_dict() if name.partition(".")[0] not in method.not_warm_started]
-    method.load_state_dict({name: saved[f"method/{name}"] for name in shared}, strict=False)
+    tensors, description = from_bytes(content)
+    buffers, taken = dict(method.named_buffers()), {}
+    for name, own in method.state_dict().items():
+        saved = tensors.get(f"method/{name}")
+        if name.partition(".")[0] in method.not_warm_started or (saved is None and name in buffers):
+            continue
+        if saved is not None and saved.shape == own.shape:
+            taken[name] = saved
+        elif saved is None or not name.startswith(method.may_not_fit):
+            found = "lacks it" if saved is None else f"has {list(saved.shape)}"
+            raise BadInput(
+                f"init does not fit {method.name}, whose {name} is {list(own.shape)}: its {description['method']} "
+                f"{found}. Use the checkpoint's network, or --set ARM.init=none for an arm that starts afresh"
+            )
+    method.load_state_dict(taken, strict=False)
 
 
 def read_description(checkpoint: str | PathLike[str]) -> dict:
@@ -83,14 +95,21 @@ def load_classifier(checkpoint: str | PathLike[str], task: str | None = None) ->
 
 def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: str | None = None) -> Classifier:
     tensors, description = from_bytes(content)
-    if description["method"] not in methods:
-        raise BadInput(f"it holds the method '{description['method']}'; import the file that defines it")
+    method_class = _method_of(description, methods)
     task = description["tasks"][0] if task is None else task
     if task not in description["tasks"]:
         raise unknown("task", task, description["tasks"])
-    method_class = methods[description["method"]]
     classes = {name: len(tensors[f"probe/{name}/bias"]) for name in description["tasks"]}
     data = DataDescription(tuple(description["shape"]), classes, description.get("class_names"))
     method = method_class.create_for(method_class.upgraded(description["params"]), data, seed=0)
     method.load_state_dict({name: tensors[f"method/{name}"] for name in method.state_dict()})
     return Classifier(method, tensors[f"probe/{task}/weight"].clone(), tensors[f"probe/{task}/bias"].clone()).eval()
+
+
+def _method_of(description: dict, methods: Mapping[str, type[Method]]) -> type[Method]:
+    name = description["method"]
+    if description.get("built_in", name in BUILT_IN_METHODS and name not in FREE_NAMES):
+        return BUILT_IN_METHODS[name]
+    if name not in methods or methods[name].is_built_in():
+        raise BadInput(f"it holds the method '{name}'; import the file that defines it")
+    return methods[name]

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import Any, NewType
 
 from trainables.errors import BadInput, unknown
+from trainables.threat_model import NORMS, Linf
 
 Value = bool | int | float | str | None
 Params = dict[str, Any]
@@ -23,6 +24,7 @@ KINDS = ("bool", "int", "float", "str", "Widths", "Penalties")
 """The types of parameter that a sweep or `--set` can give values to."""
 
 MAX_WIDTH = 16_384
+MAX_SIDE = 512
 PENALTY_BOUNDS = (1e-8, 1e4)
 
 
@@ -38,7 +40,7 @@ class Role(Enum):
     FILE = auto()
     """Its value can be a file's name, and so is taken letter for letter."""
     RADIUS = auto()
-    """It is an attack's radius. A study on photos gives it the radius for photos, unless the user sets it."""
+    """It is an attack's radius. The data and the norm decide it, unless the user sets it."""
 
 
 def with_role[Default](parameter: Default, *roles: Role) -> Default:
@@ -68,6 +70,12 @@ def declarations(config: type, name: str) -> list[Field[Any]]:
     return [declared[name] for declared in by_class if name in declared]
 
 
+def declaring_config(config: type, name: str) -> type | None:
+    """Return the earliest of this config class and its ancestors that has the parameter."""
+    having = [ancestor for ancestor in config.__mro__ if name in getattr(ancestor, "__dataclass_fields__", {})]
+    return having[-1] if having else None
+
+
 def has_role(config: type, name: str, role: Role) -> bool:
     found = declarations(config, name)
     if role is Role.RADIUS:  # Whoever redeclares a radius has chosen its value.
@@ -81,8 +89,8 @@ def bounded[Number: (int, float)](default: Number, low: float, high: float = mat
 
 
 def radius(default: float) -> float:
-    """An L∞ radius on pixels in 0..1. A study on photos gives it the radius for photos, unless the user sets it."""
-    return field(default=default, metadata={"bounds": (0, 1), Role.RADIUS: True})
+    """A radius in the study's norm, on pixels in 0..1. The data and the norm decide it, unless the user sets it."""
+    return field(default=default, metadata={"bounds": (0, math.inf), Role.RADIUS: True})
 
 
 def one_of(*choices: str, default: str = "") -> str:
@@ -140,8 +148,8 @@ def check(parameter: Field[Any], value: Any) -> None:
         return
     if "bounds" in parameter.metadata:
         low, high = parameter.metadata["bounds"]
-        if name.endswith("eps") and high == 1 and 1 < value <= 255:
-            raise BadInput(f"{name}={value:g} is over 1, and pixels lie in 0..1; did you mean {value:g}/255?")
+        if name.endswith("eps") and high == 1:
+            _refuse_pixel_levels(name, value)
         if not low <= value <= high:
             nearest = high if value > high else low
             raise BadInput(f"{name}={value:g} is out of range; the nearest valid value is {nearest:g}")
@@ -152,6 +160,13 @@ def check(parameter: Field[Any], value: Any) -> None:
             raise BadInput(f"{name}={value} is not a list of layer widths; write 256x256, or none")
         if max(layer_widths(value), default=0) > MAX_WIDTH:
             raise BadInput(f"{name}={value} is too wide; the nearest valid width is {MAX_WIDTH}")
+
+
+def _refuse_pixel_levels(name: str, value: float) -> None:
+    if 1 < value <= 255:
+        raise BadInput(f"{name}={value:g} is over 1, and pixels lie in 0..1; did you mean {value:g}/255?")
+    if value > 1:
+        raise BadInput(f"{name}={value:g} is out of range; the nearest valid value is 1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,8 +184,12 @@ class Config:
     train_size: int = with_role(bounded(50_000, 2), Role.SIZE, Role.SCORING)
     val_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
     test_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
+    image_size: int = with_role(bounded(0, 0, MAX_SIDE), Role.SCORING)
+    """The side of the square that images are resized to; 0 leaves that to the data."""
+    norm: str = with_role(name_in(NORMS, default=Linf.norm), Role.SCORING)
+    """The norm of every attack, in training and in scoring."""
     eps: float = with_role(radius(0.1), Role.SCORING)
-    """L∞ radius of the scoring attack, on pixels in 0..1."""
+    """The radius of the scoring attack, on pixels in 0..1."""
     attack_steps: int = with_role(bounded(20, 1), Role.SCORING)
     """PGD steps of the scoring attack."""
     attack_reach: float = with_role(bounded(2.5, 1, 100), Role.SCORING)
@@ -181,11 +200,31 @@ class Config:
         with_role(Penalties("0.0001,0.001,0.003,0.01,0.03,0.1,0.3,1"), Role.SCORING), earlier="0.0001"
     )
     """The L2 penalties of the probes that a trial chooses among, on validation images."""
+    init: str = added(with_role("none", Role.FILE), earlier="none")
+    """A checkpoint whose weights training starts from."""
 
     def __post_init__(self) -> None:
         for parameter in fields(self):
-            check(parameter, getattr(self, parameter.name))
+            value = getattr(self, parameter.name)
+            check(parameter, value)
+            if Role.RADIUS in parameter.metadata and self.norm == Linf.norm:
+                _refuse_pixel_levels(parameter.name, value)
 
     def idle(self) -> dict[str, str]:
         """The parameters that change nothing here, each with the one whose value switches it off."""
         return {"lr_warmup": "lr_schedule"} if self.lr_schedule == "constant" else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingAttack(Config):
+    """The parameters that all methods which attack in training share, so that one `--set` reaches them all."""
+
+    train_eps: float = radius(0.1)
+    """The radius of the training attack."""
+    train_attack_steps: int = bounded(5, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteppedAttack(TrainingAttack):
+    train_attack_reach: float = bounded(1.25, 0, 100)
+    """The total length of its steps, in units of `train_eps`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import MISSING, asdict, fields
+from dataclasses import MISSING, fields
 from typing import Any, ClassVar, Self
 
 import torch
@@ -19,7 +19,10 @@ from trainables.phase import Phase
 from trainables.randomness import stream_seed
 
 METHODS: dict[str, type["Method"]] = {}
-"""Every subclass of `Method` that has been imported, by name."""
+"""Every subclass of `Method` that has been imported, by name. A user's own hides a built-in namesake."""
+BUILT_IN_METHODS: dict[str, type["Method"]] = {}
+FREE_NAMES = ("supervised", "pgd_at", "trades", "fare", "deacl")
+"""Built-in methods whose names a user's class may have too, since the first release's checkpoints can hold them."""
 
 _building_for: ContextVar[DataDescription | None] = ContextVar("building_for", default=None)
 """Carries the description past the `__init__(config, shape)` of subclasses, to that of `Method`."""
@@ -39,14 +42,12 @@ class Method(nn.Module):
     outside_loss: ClassVar[tuple[str, ...]] = ()
     """Parameters that the loss does not read. Trials that differ only in these or `stackable` share compiled steps."""
     betas: ClassVar[tuple[float, float]] = (0.9, 0.999)
-    objectives: ClassVar[tuple[str, ...]] = ("robust_accuracy", "clean_accuracy")
-    """The metrics that trials of this method can be ranked by."""
     size_keys: ClassVar[tuple[str, ...]] = ()
     """The parameters that set the size of the networks. A message about memory names them."""
-    exact_warm_start: ClassVar[bool] = True
-    """Whether a checkpoint given as `init` must come from this very method, with the same `warm_start_params`."""
     not_warm_started: ClassVar[tuple[str, ...]] = ("finetuning",)
     """The modules and buffers that keep their own values when the others are taken from a checkpoint."""
+    may_not_fit: ClassVar[tuple[str, ...]] = ()
+    """The beginnings of the names of weights that keep their own values where a checkpoint's have another shape."""
     wraps_phases: ClassVar[bool] = False
     """Whether this class's hooks are called in every phase. If not, a subclass of `Phase` takes their place."""
 
@@ -54,9 +55,13 @@ class Method(nn.Module):
         if abstract:
             return
         cls.name = cls.__dict__.get("name", cls.__name__.lower())
-        if cls.name in METHODS and METHODS[cls.name].is_built_in():
+        if cls.is_built_in():
+            BUILT_IN_METHODS[cls.name] = cls
+            METHODS.setdefault(cls.name, cls)
+        elif cls.name in BUILT_IN_METHODS and cls.name not in FREE_NAMES:
             raise BadInput(f"the method name '{cls.name}' belongs to a built-in method; rename class {cls.__name__}")
-        METHODS[cls.name] = cls
+        else:
+            METHODS[cls.name] = cls
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__()
@@ -113,14 +118,9 @@ class Method(nn.Module):
         """Return the name of the parameter that sets the length of the last phase."""
         return "epochs"
 
-    @classmethod
-    def check_warm_start(cls, source: type["Method"]) -> None:
-        """Raise `BadInput` if a checkpoint of the method `source` cannot be this method's `init`."""
-
-    def warm_start_params(self) -> Params:
+    def warm_start_params(self, only_finetunes: bool) -> Params:
         """Return the parameters that a checkpoint of this method decides for the trials that start from it."""
-        free = {*self.keys_with(Role.SCORING), *self.keys_with(Role.FILE), "batch_size", "eval_every"}
-        return {key: value for key, value in asdict(self.config).items() if key not in free}
+        return {}
 
     @classmethod
     def create(cls, params: Params, shape: Shape, seed: int) -> Self:
@@ -222,6 +222,10 @@ class Method(nn.Module):
     def trained_probe(self) -> tuple[Tensor, Tensor] | None:
         """Return the first task's `[classes, features]` weight and `[classes]` bias, if the method trains them."""
         return self.phase_at(self.phase).trained_probe()
+
+    def image_metrics(self, x: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        """Return named `[n]` values for these held-out images. Their means are logged, and a study can rank by them."""
+        return {}
 
     def measure(self, splits: Sequence[str], probe: Callable[[Tensor], Tensor], seed: int) -> dict[str, float]:
         """Return the method's own metrics on these splits, keyed `SPLIT/NAME`. `probe` maps features to logits."""

@@ -5,6 +5,7 @@ A new norm is one subclass here and its entry in `NORMS`. This file does not imp
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
     Ball = tuple[Tensor, ...]
     """Whatever a norm needs to project. Each tensor has the images' leading axes, so an attack can drop images."""
+
+IMAGE_AXES = (-3, -2, -1)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,12 @@ class ThreatModel(ABC):
     """The name in the registry's tags, in plain ASCII."""
     autoattack_name: ClassVar[str]
     """The name that AutoAttack and Square know."""
+    photo_radius: ClassVar[float]
+    """The usual radius on photos."""
+    digit_radius: ClassVar[float | None] = None
+    """The usual radius on other images, where the methods' own defaults do not suit this norm."""
+    margin_attack: ClassVar[str]
+    """The name that PGD on the margin has in this norm."""
 
     def with_radius(self, radius: float | Tensor) -> ThreatModel:
         """Return the same norm at another radius."""
@@ -85,6 +94,8 @@ class Linf(ThreatModel):
     symbol = "L∞"
     tag_name = "L-infinity"
     autoattack_name = "Linf"
+    photo_radius = 8 / 255
+    margin_attack = "cw-linf"
 
     def random_offset(self, x: Tensor, generator: Generator) -> Tensor:
         # A clone has the memory layout of `x`, which decides the pixel that each draw goes to.
@@ -104,14 +115,55 @@ class Linf(ThreatModel):
         return 1.0
 
 
-NORMS: dict[str, type[ThreatModel]] = {Linf.norm: Linf}
+class L2(ThreatModel):
+    """The Euclidean length of the change to all pixels may be up to the radius."""
+
+    norm = "l2"
+    symbol = tag_name = autoattack_name = "L2"
+    photo_radius = 0.5
+    digit_radius = 1.5
+    margin_attack = "pgd-margin"
+
+    def random_offset(self, x: Tensor, generator: Generator) -> Tensor:
+        direction = x.detach().clone().normal_(generator=generator)
+        share_of_volume = x.new_empty(*x.shape[:-3], 1, 1, 1).uniform_(generator=generator)
+        return direction * (share_of_volume ** (1 / math.prod(x.shape[-3:])) / _lengths(direction))
+
+    def ball(self, x: Tensor) -> Ball:
+        return (x.detach(),)
+
+    def step(self, x: Tensor, gradient: Tensor, length: Tensor) -> Tensor:
+        # A pixel at black or white cannot go further, so it must not use up any of the step's length.
+        inward = gradient * ((x + gradient.sign()).clamp(0, 1) != x)
+        # A saturated softmax gives gradients so small that their squares would round to zero.
+        inward = inward / inward.abs().amax(IMAGE_AXES, keepdim=True).clamp(min=1e-37)
+        return x.addcmul(inward, length / _lengths(inward))
+
+    def project(self, x: Tensor, ball: Ball) -> Tensor:
+        # Clipping comes first, so that what it takes off is not lost from the radius.
+        (centre,) = ball
+        change = x.clamp(0, 1) - centre
+        return centre.addcmul(change, (self.radius / _lengths(change)).clamp(max=1)).clamp(0, 1)
+
+    def unlimited_radius(self, shape: Sequence[int]) -> float:
+        return math.sqrt(math.prod(shape))
+
+
+def _lengths(images: Tensor) -> Tensor:
+    """Return each image's Euclidean length, kept off zero so that it can divide."""
+    return images.norm(dim=IMAGE_AXES, p=2, keepdim=True).clamp(min=1e-12)
+
+
+NORMS: dict[str, type[ThreatModel]] = {norm.norm: norm for norm in (Linf, L2)}
 
 
 def scoring_threat(config: Config | Mapping[str, Any]) -> ThreatModel:
-    """Return the threat model that a trial is scored under, from its config or its parameters."""
-    return Linf(config["eps"] if isinstance(config, Mapping) else config.eps)
+    """Return the threat model that a trial is scored under, from its config or its stored parameters."""
+    params = config if isinstance(config, Mapping) else vars(config)
+    # A checkpoint of release 0.1.0 was scored under L∞, whatever a user's own `norm` meant in it.
+    return NORMS.get(str(params.get("norm")).lower(), Linf)(params["eps"])
 
 
 def training_threat(config: Config, radius: float | Tensor) -> ThreatModel:
     """Return the threat model of a training attack, which has the scoring norm and a radius of its own."""
-    return Linf(radius)
+    return scoring_threat(config).with_radius(radius)

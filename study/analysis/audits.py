@@ -1,7 +1,7 @@
 """What an audit found, and how the verdict says it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from study.analysis.intervals import binomial_interval
@@ -47,29 +47,43 @@ class Audit:
         """What each failed check found, by its name."""
         return {check["name"]: check["finding"] for check in self.checks if not check["passed"]}
 
+    def to_json(self) -> dict[str, Any]:
+        """Return what `--json` prints of it."""
+        shown = {key: value for key, value in asdict(self).items() if key not in ("examples", "is_of_winner")}
+        figures = {"clean_accuracy": self.accuracies["clean"], "worst_case_accuracy": self.worst_case}
+        return shown | figures | {"passed": self.passed}
 
-def audits_in_words(audit: Audit | None) -> Iterator[str]:
+
+def standing_alone_in_words(name: str, audit: Audit) -> Iterator[str]:
+    """These sentences are for an audit outside a launch, which registers nothing."""
+    return audits_in_words(audit, f"{name} in {audit.threat.describe()}, on", registers=False)
+
+
+def audits_in_words(
+    audit: Audit | None, subject: str = "its best checkpoint on", registers: bool = True
+) -> Iterator[str]:
     if audit is None:
         return
+    therefore = ", so it is not registered" if registers else ""
     low, high = binomial_interval(audit.worst_case, audit.images)
     outcome = "; it passes the masking checks" if audit.passed else ""
     yield (
-        f"Audit of its best checkpoint on {audit.images:,} test images: clean {audit.accuracies['clean']:.3f}, "
+        f"Audit of {subject} {audit.images:,} test images: clean {audit.accuracies['clean']:.3f}, "
         f"PGD {audit.accuracies['pgd']:.3f}, worst case {audit.worst_case:.3f} (95% interval {low:.3f} to {high:.3f}) "
         f"with strong PGD and AutoAttack{outcome}."
     )
     failed = audit.failures
     if "chance" in failed:
-        yield f"It has collapsed to chance ({failed['chance']}), so it is not registered."
+        yield f"It has collapsed to chance ({failed['chance']}){therefore}."
         return
     if too_few := failed.pop("too few images", None):
-        yield f"There are too few images to tell it from chance ({too_few}), so it is not registered."
+        yield f"There are too few images to tell it from chance ({too_few}){therefore}."
     if nothing_left := failed.pop("nothing left", None):
-        yield f"It has no robustness at this radius ({nothing_left}), so it is not registered."
+        yield f"It has no robustness at this radius ({nothing_left}){therefore}."
     if failed:
         yield (
             f"It fails {len(failed)} of the checks for gradient masking ({'; '.join(failed.values())}). "
-            "Do not trust its PGD figures or their margins; it is not registered."
+            f"Do not trust its PGD figures{' or their margins; it is not registered' if registers else ''}."
         )
     remarks = [check["finding"] for check in audit.checks if check.get("is_remark")]
     if remarks and audit.passed:

@@ -10,6 +10,7 @@ from study.analysis.intervals import Difference, holm_intervals
 from study.analysis.ranking import Standing, finalists
 from study.analysis.table import About, Table
 from trainables.chance import is_at_chance
+from trainables.objective import ACCURACIES
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Claim:
     obstacle: str | None = None
     is_limited_by_images: bool = False
     """Whether the test images give more of the error than the seeds, so that more seeds would not narrow it."""
+    covers_images: bool = True
 
     @property
     def is_undecided(self) -> bool:
@@ -95,7 +97,7 @@ def _test_together(
         if obstacle:
             claims.append(Claim(ours, theirs, obstacle=obstacle))
         else:
-            claims.append(Claim(ours, theirs, margin, is_limited_by_images=difference.is_mostly_over_images))
+            claims.append(Claim(ours, theirs, margin, None, difference.is_mostly_over_images, difference.images > 0))
     return claims
 
 
@@ -118,11 +120,11 @@ def _outdated(side: Standing, ranked: list[Standing]) -> str | None:
 
 
 def _unfair_lead(ahead: Standing, behind: Standing, ranked: list[Standing], about: About) -> str | None:
-    """Why a lead may not be real: a constant model's score, or a crash that kept the other side from its best."""
-    if ahead.at_chance:
+    """Why a lead may not be real: a constant model, a missed floor, or a crash that kept the other side back."""
+    if ahead.at_chance or ahead.missed_floors:
         return f"for {ahead.arm}, {ahead.mishaps}"
     sizes = about.class_sizes("test")
-    if about.objective.is_accuracy and is_at_chance(ahead.mean("test/clean_accuracy"), sum(sizes), max(sizes)):
+    if about.objective.attacked and is_at_chance(ahead.mean("test/clean_accuracy"), sum(sizes), max(sizes)):
         return f"{ahead.arm} is at chance on the test split"
     chosen, *others = [standing for standing in ranked if standing.arm == behind.arm]
     for other in others:
@@ -139,12 +141,14 @@ def claims_in_words(claims: list[Claim], about: About) -> Iterator[str]:
     for claim in claims:
         subject = f"{_with_scores(claim.ours)} against" if about.confirm_all else "Against"
         yield f"{subject} {_with_scores(claim.theirs)}: {_finding(claim, level, about)}."
-    measured = [claim for claim in claims if claim.margin]
-    if measured and not about.look.covers_images:
+    if over_seeds := [claim for claim in claims if claim.margin and not claim.covers_images]:
         objective, images = about.objective, about.definition.value("test_size")
-        error = 1.96 * max(unpaired_image_error(claim.ours, claim.theirs, about) for claim in measured)
-        amount = f"±{objective.units_in_one * error:.1f} {objective.unit}"
-        yield f"Intervals cover seeds; having {images:,} test images adds up to {amount}."
+        errors = [unpaired_image_error(claim.ours, claim.theirs, about) for claim in over_seeds]
+        if None in errors:
+            yield f"Intervals cover seeds and not the test images, since {objective.label} has no value for each image."
+        else:
+            amount = f"±{objective.units_in_one * 1.96 * max(filter(None, errors), default=0):.1f} {objective.unit}"
+            yield f"Intervals cover seeds; having {images:,} test images adds up to {amount}."
 
 
 def runner_up_in_words(claim: Claim, about: About) -> str:
@@ -160,15 +164,17 @@ def _finding(claim: Claim, level: str, about: About) -> str:
     else:
         finding = "better" if objective.merit(margin.mean) > 0 else "worse"
     what = f"{objective.unit} of {objective.label}" if objective.is_accuracy else objective.unit
-    mean, low, high = (f"{objective.units_in_one * value:+.1f}" for value in (margin.mean, margin.low, margin.high))
-    return f"{finding}, {mean} {what} ({level} {low} to {high})"
+    mean, low, high = map(objective.format_margin, (margin.mean, margin.low, margin.high))
+    return f"{finding}, {mean} {what or f'in {objective.label}'} ({level} {low} to {high})"
 
 
 def _with_scores(side: Standing) -> str:
     score = side.mean(side.objective.key("test"))
     if side.seeds_in("failed") or not math.isfinite(score):
         return side.arm
-    if not side.objective.is_accuracy:
-        return f"{side.arm} ({side.objective.label} {side.objective.format(score)})"
-    scores = f"clean {side.mean('test/clean_accuracy'):.3f}, robust {side.mean('test/robust_accuracy'):.3f}"
-    return f"{side.arm} ({scores}; {side.mishaps})" if side.mishaps else f"{side.arm} ({scores})"
+    objective, scores = side.objective, []
+    if objective.metric not in ACCURACIES:
+        scores.append(f"{objective.label} {objective.format(score)}")
+    if objective.attacked:
+        scores.append(f"clean {side.mean('test/clean_accuracy'):.3f}, robust {side.mean('test/robust_accuracy'):.3f}")
+    return f"{side.arm} ({'; '.join([*scores, side.mishaps] if side.mishaps else scores)})"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from statistics import fmean, median_low, stdev
 from typing import NamedTuple
 
@@ -9,14 +10,10 @@ from study.analysis.ranking import Standing, in_axis_order
 from study.analysis.table import About
 from study.analysis.theory import predicted_collapse
 from trainables.chance import are_uneven
+from trainables.objective import format_metric
 
-HEADINGS = {
-    "clean_accuracy": ("clean", 3),
-    "robust_accuracy": ("robust", 3),
-    "elbo": ("ELBO", 1),
-    "collapse_percent": ("collapse %", 1),
-}
-"""Each metric's heading in the main table, and its decimals."""
+HEADINGS = {"clean_accuracy": "clean", "robust_accuracy": "robust", "elbo": "ELBO", "collapse_percent": "collapse %"}
+"""Other metrics are headed by their own names."""
 
 
 class Column(NamedTuple):
@@ -35,6 +32,8 @@ class Sheet(NamedTuple):
 def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
     """Columns that no configuration has a value for are left out."""
     columns = _accuracy_columns(standings, split, about) if about.objective.attacked else _elbo_columns(split, about)
+    unshown = [name for name in about.objective.stated if name not in HEADINGS]
+    columns = [*(_stated(name, split, about) for name in unshown), *columns]
     columns += [_mean("training seconds", "seconds", 1)]
     columns += [Column("seeds complete", lambda standing: f"{len(standing.complete)} of {len(standing.rows)}")]
     columns += [Column("note", lambda standing: standing.mishaps)]
@@ -45,18 +44,18 @@ def sheet(standings: list[Standing], split: str, about: About) -> Sheet:
 
 def main_sheet(ranked: list[Standing], confirmed: list[Standing], about: About) -> Sheet:
     """For each arm at its best nuisance values: means and standard deviations over seeds, one number to a cell."""
-    names = {metric: HEADINGS.get(metric, (metric, about.objective.digits)) for metric in about.objective.stated}
     arms, tested = in_axis_order(ranked, about.axis), {standing.configuration: standing for standing in confirmed}
     stages: dict[str, list[Standing | None]] = {"val": [*arms], "test": [tested.get(arm.configuration) for arm in arms]}
     columns: dict[str, list[str]] = {}
     for split, found in stages.items():
-        for metric, (heading, digits) in names.items():
+        for metric in about.objective.stated:
+            heading, shown = HEADINGS.get(metric, metric), _formatter(metric, about)
             seeds = [
                 standing.values(f"{split}/{metric}") if standing and standing.complete else [] for standing in found
             ]
-            columns[f"{split} {heading}"] = [f"{fmean(values):.{digits}f}" if values else "" for values in seeds]
+            columns[f"{split} {heading}"] = [shown(fmean(values)) if values else "" for values in seeds]
             if metric == about.objective.metric:
-                columns[f"{split} s.d."] = [f"{stdev(v):.{digits}f}" if len(v) > 1 else "" for v in seeds]
+                columns[f"{split} s.d."] = [shown(stdev(v)) if len(v) > 1 else "" for v in seeds]
         columns[f"{split} seeds"] = [str(len(standing.rows)) if standing else "" for standing in found]
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     rows = [(arm.arm, [cells[n] for cells in columns.values()]) for n, arm in enumerate(arms)]
@@ -104,6 +103,15 @@ def _elbo_columns(split: str, about: About) -> list[Column]:
         _mean("exact ELBO", f"{split}/exact_elbo", 1),
         _mean("active latents", f"{split}/active_latents", 0),
     ]
+
+
+def _stated(metric: str, split: str, about: About) -> Column:
+    shown, key = _formatter(metric, about), f"{split}/{metric}"
+    return Column(metric, lambda arm: shown(fmean(values)) if (values := arm.values(key)) else "")
+
+
+def _formatter(metric: str, about: About) -> Callable[[float], str]:
+    return about.objective.format if metric == about.objective.metric else partial(format_metric, metric)
 
 
 def _usual_penalty(standing: Standing) -> str:

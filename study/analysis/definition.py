@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from study.base.text import format_value, join_list, label
 from trainables.config import Config, Params, earlier_value
-from trainables.objective import OBJECTIVES, Objective
+from trainables.objective import Objective
 
 SOURCE = "source of the method"
 FINGERPRINT = "data fingerprint"
@@ -85,7 +85,10 @@ class Definition:
         """Return each fixed parameter's value, by method where the methods differ in it."""
         by_key: dict[str, dict[str, str]] = {}
         for method, params in self.fixed.items():
+            arms = [arm for arm in (*self.arms, *self.baselines) if arm.method == method]
             for key, value in params.items():
+                if arms and all(f"{arm.name}.{key}" in self.tuned for arm in arms):
+                    continue
                 by_key.setdefault(key, {})[method] = format_value(value)
         words = {}
         for key, by_method in by_key.items():
@@ -100,7 +103,8 @@ class Definition:
         words = {
             "method": ", ".join(arm.name for arm in self.arms),
             "axis": ", ".join(self.axis),
-            "objective": self.objective.metric,
+            "objective": ",".join(self.objective.terms),
+            **({"floors": label(self.objective.floors)} if self.objective.floors else {}),
             "scale": self.scale,
             "data": self.data,
             FINGERPRINT: self.data_fingerprint,
@@ -116,14 +120,14 @@ class Definition:
         return words | self.fixed_in_words() | {key: tuned.as_setting() for key, tuned in self.tuned.items()}
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"objective": self.objective.metric, "tuned": dimensions_to_json(self.tuned)}
+        return asdict(self) | {"tuned": dimensions_to_json(self.tuned)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         typed: dict[str, Any] = {
             "arms": [ArmDefinition(**arm) for arm in stored["arms"]],
             "baselines": [ArmDefinition(**arm) for arm in stored["baselines"]],
-            "objective": OBJECTIVES[stored["objective"]],
+            "objective": Objective(tuple(stored["objective"]["terms"]), stored["objective"]["floors"]),
             "tuned": dimensions_from_json(stored["tuned"]),
         }
         return cls(**stored | typed)

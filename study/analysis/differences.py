@@ -15,20 +15,26 @@ def difference_on_test(ours: Standing, theirs: Standing, table: Table) -> Differ
     """Both sides have the same seeds, and none has failed. Return None if there are fewer than two."""
     about = table.about
     key, images = about.objective.key("test"), about.definition.value("test_size")
-    over_seeds = paired(ours.by_seed(key), theirs.by_seed(key), images)
+    over_seeds = paired(ours.by_seed(key), theirs.by_seed(key), images if about.objective.is_accuracy else None)
     if over_seeds is None or not about.look.covers_images:
         return over_seeds
     our_scores, their_scores = _by_seed_and_image(ours, table), _by_seed_and_image(theirs, table)
     if our_scores is None or their_scores is None:
-        return replace(over_seeds, image_error=unpaired_image_error(ours, theirs, about), images=images)
+        error = unpaired_image_error(ours, theirs, about)
+        return over_seeds if error is None else replace(over_seeds, image_error=error, images=images)
     return replace(over_seeds, image_error=image_error(our_scores - their_scores), images=images)
 
 
-def unpaired_image_error(ours: Standing, theirs: Standing, about: About) -> float:
-    """Return the standard error over images as if the two sides erred independently, which tends to overstate it."""
+def unpaired_image_error(ours: Standing, theirs: Standing, about: About) -> float | None:
+    """Return the standard error over images as if the two sides erred independently, which tends to overstate it.
+
+    Return None where the metric is known only as one number for the whole split.
+    """
     key = about.objective.key("test")
     if about.objective.is_accuracy:
         return sampling_error([ours.mean(key), theirs.mean(key)], about.definition.value("test_size")) / 1.96
+    if not all(f"{key}_error" in row for side in (ours, theirs) for row in side.complete):
+        return None
     return math.hypot(ours.mean(f"{key}_error"), theirs.mean(f"{key}_error"))
 
 

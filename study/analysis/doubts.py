@@ -93,7 +93,7 @@ def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
         [about.objective.merit(score) for score in scores] if rising else [-loss for loss in mean_curve("train/loss")]
     )
     key = about.length_keys[row["alias"]]
-    if len(gains) < 2 or key in about.space:
+    if len(gains) < 2 or key in about.space or winner.varies(f"{row['alias']}.{key}"):
         return
     if gains[-1] - gains[-1 - max(1, len(gains) // 4)] > STILL_MOVING * (gains[-1] - gains[0]) > 0:
         what = "validation score was still rising" if rising else "training loss was still falling"
@@ -105,7 +105,7 @@ def _unsettled_curves(winner: Standing, table: Table) -> Iterator[Doubt]:
 def _diverged_neighbours(winner: Standing, ranked: list[Standing], about: About) -> Iterator[Doubt]:
     """A neighbour is one step away in one parameter of a grid, or among the nearest few sampled points."""
     others = [standing for standing in ranked if not standing.baseline and standing.at("method") == winner.at("method")]
-    keys = [key for key in about.space if key in winner.rows[0]]
+    keys = [key for key in about.space if key in winner.rows[0] or winner.varies(key)]
     ranks = {key: {value: n for n, value in enumerate(in_order({s.at(key) for s in others}))} for key in keys}
 
     def steps(standing: Standing) -> int:
@@ -123,7 +123,8 @@ def _unequal_terms(confirmed: list[Standing], ranked: list[Standing], table: Tab
     about, tested = table.about, [standing.arm for standing in confirmed]
     for best in best_per_arm(ranked):
         if confirmed and best.baseline and best.arm not in tested:
-            why = "has no confirmed trial" if best.eligible else f"has no sound score: at its best, {best.mishaps}"
+            fault = "never meets the floor" if best.is_sound else "has no sound score"
+            why = "has no confirmed trial" if best.eligible else f"{fault}: at its best, {best.mishaps}"
             remedy = with_confirm_stage(about) if best.eligible else None
             yield Doubt(f"There is no margin over {best.arm}, which {why}.", remedy)
     budgets = Counter(standing.arm for standing in ranked if not standing.baseline)

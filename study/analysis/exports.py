@@ -77,4 +77,4 @@ def as_latex(sheet: Sheet, verdict: list[str], about: About) -> bytes:
 
 
 def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text))
+    return bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?(e[+-][0-9]+)?", text))

@@ -39,14 +39,23 @@ class Difference:
         return self.mean - half, self.mean + half
 
 
-def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int) -> Difference | None:
-    """Compare two accuracies over the seeds that both have. Return None if there are fewer than two."""
+def paired(ours: Mapping[int, float], theirs: Mapping[int, float], images: int | None) -> Difference | None:
+    """Compare two scores over the seeds that both have. Return None if there are fewer than two.
+
+    `images` is the number that accuracies are shares of, and None for another kind of score.
+    """
     differences = [ours[seed] - theirs[seed] for seed in ours.keys() & theirs.keys()]
     if len(differences) < 2:
         return None
-    # Accuracies move in steps of one image, so equal differences are a coincidence and not a spread of zero.
-    spread = max(stdev(differences), 1 / (images * math.sqrt(6)))
+    # Scores move in steps, so equal differences are a coincidence and not a spread of zero.
+    step = 1 / images if images else _smallest_step([*ours.values(), *theirs.values()])
+    spread = max(stdev(differences), step / math.sqrt(6))
     return Difference(fmean(differences), spread / math.sqrt(len(differences)), len(differences))
+
+
+def _smallest_step(scores: list[float]) -> float:
+    """Return 1 for counts, and otherwise what float32 can tell apart."""
+    return 1.0 if all(float(score).is_integer() for score in scores) else 1e-6 * max(map(abs, scores))
 
 
 def image_error(differences: np.ndarray) -> float:
@@ -82,7 +91,7 @@ def holm_intervals(
     return [intervals[index] for index in range(len(differences))]
 
 
-def ties(arms: Sequence[Mapping[int, float]], images: int) -> list[int]:
+def ties(arms: Sequence[Mapping[int, float]], images: int | None) -> list[int]:
     """Which arms after the first, the leader, may really be the best. All have the same two or more seeds.
 
     Two seeds say almost nothing about one pair's spread, so it is pooled over all arms, as in a two-way analysis

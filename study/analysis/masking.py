@@ -12,11 +12,13 @@ from itertools import pairwise
 import numpy as np
 
 from trainables.chance import binomial_tail, is_above_chance
+from trainables.threat_model import NORMS
 
 LEVEL = 0.01
 LARGEST_LEAD = 0.1
 """How far another attack may be ahead of strong PGD. Square leads it by 0.03 on published MNIST models."""
-GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long", "cw-linf")
+MARGIN_ATTACKS = tuple(norm.margin_attack for norm in NORMS.values())
+GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long", *MARGIN_ATTACKS)
 BLIND_ATTACKS = ("noise", "square", "transfer")
 Flags = list[bool]
 
@@ -43,12 +45,12 @@ def masking_checks(
     blind = [name for name in BLIND_ATTACKS if name in robust]
 
     def withstood(*names: str) -> Flags:
-        return np.all([robust[name] for name in names], axis=0).tolist()
+        return np.all([robust[name] for name in names if name in robust], axis=0).tolist()
 
     def against(check: str, weak: str, strong: str, tolerance: float) -> Check:
         return _no_stronger(check, (weak, robust[weak]), (strong, robust[strong]), tolerance)
 
-    strong_pgd = withstood("pgd-strong", "cw-linf") if two_losses else robust["pgd-strong"]
+    strong_pgd = withstood("pgd-strong", *MARGIN_ATTACKS) if two_losses else robust["pgd-strong"]
     only_blind = np.logical_and(withstood(*GRADIENT_ATTACKS), np.logical_not(withstood(*blind)))
     lesser_signs = [
         against("one step", "fgsm", "pgd", 0.005),

@@ -4,13 +4,16 @@ from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Callable
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from study.analysis.audits import Audit, standing_alone_in_words
 from study.analysis.columns import sheet
 from study.analysis.failures import cause
-from study.analysis.figures.canvas import Plot
+from study.analysis.figures.canvas import Plot, styled
+from study.analysis.figures.robustness import audited
 from study.analysis.intervals import binomial_interval
 from study.analysis.ranking import finalists, in_axis_order, standings
+from study.analysis.suggestions import RETRAINING
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict
 from study.base.text import format_value
@@ -40,9 +43,7 @@ def render_page(
         if checkpoint and (found := pictures_of(checkpoint)) and found not in pictures.values():
             pictures[arm.configuration] = found
 
-    templates = Environment(loader=PackageLoader("study.analysis", "."), autoescape=True, undefined=StrictUndefined)
-    templates.filters |= {"base64": lambda content: b64encode(content).decode(), "format_value": format_value}
-    return templates.get_template("report.html").render(
+    return _template("report.html").render(
         about=about,
         verdict=verdict,
         plots=plots,
@@ -54,6 +55,22 @@ def render_page(
         pictures=pictures,
         captions=CAPTIONS,
         mishaps=mishaps,
-        interval=binomial_interval,
+        retraining=RETRAINING,
         open_rows=OPEN_ROWS,
     )
+
+
+def render_audit(name: str, data: str, classes: list[str], audit: Audit) -> str:
+    """Return the page of an audit outside a launch."""
+    with styled():
+        plots = {"audit": list(audited(audit, data, classes))}
+    findings = list(standing_alone_in_words(name, audit))
+    return _template("audit.html").render(
+        name=name, data=data, classes=classes, audit=audit, plots=plots, findings=findings
+    )
+
+
+def _template(name: str) -> Template:
+    templates = Environment(loader=PackageLoader("study.analysis"), autoescape=True, undefined=StrictUndefined)
+    templates.filters |= {"base64": lambda content: b64encode(content).decode(), "format_value": format_value}
+    return templates.get_template(name, globals={"interval": binomial_interval})

@@ -69,10 +69,10 @@ class RaceResult:
     """For each arm on the axis, that of its most promising configuration, tried or not."""
 
 
-def tolerance(objective: Objective) -> float:
-    """Return the lead that counts as none: one point of accuracy, or one nat."""
-    return 1 / objective.units_in_one
+def tolerance(objective: Objective, best: float = 0.0) -> float:
+    """Return the lead that counts as none: one point, one nat, or for a metric of unknown scale 1% of the `best`."""
+    return 1 / objective.units_in_one if objective.unit else max(0.01 * abs(best), 1e-12)
 
 
 def tolerance_in_words(objective: Objective) -> str:
-    return f"1 {objective.unit.removesuffix('s')}"
+    return f"1 {objective.unit.removesuffix('s')}" if objective.unit else "1%"

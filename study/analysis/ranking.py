@@ -10,8 +10,8 @@ from typing import Any
 
 from study.analysis.race import DEVIATION, ESTIMATE, Estimate
 from study.analysis.table import Row
-from study.base.text import pluralize, sort_key
-from trainables.objective import Objective
+from study.base.text import pluralize, sort_key, split_key
+from trainables.objective import Objective, format_metric, metric_label
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Standing:
 
     def at(self, key: str) -> Any:
         """Its value on this axis."""
-        return self.rows[0]["alias" if key == "method" else key]
+        return self.rows[0]["alias" if key == "method" else split_key(key)[1]]
 
     def place(self, axis: list[str]) -> list[Any]:
         """A key that sorts arms along these axes."""
@@ -68,15 +68,27 @@ class Standing:
         """Whether any seed is. A constant model is as accurate under attack as it is clean, so it would lift a mean."""
         return any(row["at_chance"] for row in self.rows)
 
+    @cached_property
+    def missed_floors(self) -> dict[str, float]:
+        """Its mean on validation, in each metric where that is under the floor."""
+        means = {f"val/{name}": self.mean(f"val/{name}") for name in self.objective.floors}
+        return {name: means[f"val/{name}"] for name in self.objective.missed_floors(means)}
+
     @property
     def eligible(self) -> bool:
         """Whether it may win."""
+        return self.is_sound and not self.missed_floors
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether it has a score that means something."""
         return bool(self.complete) and math.isfinite(self.score) and not self.at_chance
 
     @property
     def best_trial(self) -> Row:
-        def rank(row: Row) -> tuple[bool, float, int]:
-            return not row["at_chance"], self.objective.merit(row[self.objective.key("val")]), -row["seed"]
+        def rank(row: Row) -> tuple[bool, bool, float, int]:
+            merit = self.objective.merit(row[self.objective.key("val")])
+            return not row["at_chance"], not self.objective.missed_floors(row), merit, -row["seed"]
 
         return max(self.complete, key=rank)
 
@@ -85,15 +97,19 @@ class Standing:
 
     @property
     def mishaps(self) -> str:
-        """Its seeds that gave no sound score, in words; empty if there are none."""
+        """Its seeds that gave no sound score and the floors that it misses, in words; empty if there are none."""
         counts = {state: self.seeds_in(state) for state in ("diverged", "failed")}
         counts["ended at chance"] = sum(row["at_chance"] for row in self.rows)
         seeds = pluralize(len(self.rows), "seed")
-        return " and ".join(f"{n} of {seeds} {what}" for what, n in counts.items() if n)
+        phrases = [f"{n} of {seeds} {what}" for what, n in counts.items() if n]
+        for name, mean in self.missed_floors.items() if self.complete else ():
+            shown, floor = format_metric(name, mean), self.objective.floors[name]
+            phrases.append(f"{metric_label(name)} is {shown} on validation, under the floor of {floor:g}")
+        return " and ".join(phrases)
 
     def by_seed(self, score: str) -> dict[int, float]:
         """A seed that did not complete has the worst value, since dropping it would flatter the rest."""
-        worst = 0.0 if score.endswith("accuracy") else self.objective.worst
+        worst = self.objective.worst_of(score)
         return {row["seed"]: row[score] if row["state"] == "complete" else worst for row in self.rows}
 
     def mean(self, score: str) -> float:
@@ -101,7 +117,7 @@ class Standing:
 
     def values(self, metric: str) -> list[float]:
         """For display: accuracies count lost seeds, and other metrics are those of the seeds that have them."""
-        if metric.endswith("accuracy") and all(metric in row for row in self.complete):
+        if self.objective.worst_of(metric) == 0 and all(metric in row for row in self.complete):
             return list(self.by_seed(metric).values())
         return [row[metric] for row in self.complete if row.get(metric) is not None]
 
@@ -117,9 +133,15 @@ def standings(rows: Iterable[Row], objective: Objective) -> list[Standing]:
     """The search's configurations, best first, without the pruned ones. Clean accuracy breaks ties, then the name."""
     searched = (row for row in rows if row["stage"] == "search" and row["counted"])
     ended = group((row for row in searched if row["state"] != "unfinished"), objective)
+
+    def rank(standing: Standing) -> tuple[Any, ...]:
+        clean = standing.mean("val/clean_accuracy")
+        merit = float(f"{standing.merit:.12g}")  # Equal means can differ by rounding.
+        return not standing.eligible, not standing.is_sound, -merit, -round(clean, 9), standing.configuration
+
     return sorted(
         (standing for standing in ended.values() if all(row["state"] != "pruned" for row in standing.rows)),
-        key=lambda s: (not s.eligible, -round(s.merit, 9), -round(s.mean("val/clean_accuracy"), 9), s.configuration),
+        key=rank,
     )
 
 

@@ -31,7 +31,8 @@ def rivalry(winner: Standing, ranked: list[Standing], about: About) -> Rivalry:
         return Rivalry([], False, [], [Doubt("One search seed cannot tell which arms tie with it.", remedy)])
     key = about.objective.key("val")
     merits = [{seed: about.objective.merit(score) for seed, score in arm.by_seed(key).items()} for arm in arms]
-    if tied := [arms[index].arm for index in ties(merits, about.definition.value("val_size"))]:
+    images = about.definition.value("val_size") if about.objective.is_accuracy else None
+    if tied := [arms[index].arm for index in ties(merits, images)]:
         doubt = Doubt(f"It ties on validation with {abridge(tied)}; more seeds may part them.", remedy)
         return Rivalry(tied, False, [], [doubt])
     return Rivalry([], True, [], [])

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from study.analysis.looks import MAX_SEEDS
 from study.analysis.race import Budget
-from study.analysis.table import About
+from study.analysis.table import About, Row
 from study.base.text import command
 
 MAX_TRIALS = 100_000
 FEWEST_SEEDS = 3
+RETRAINING = "To train the winner alone for longer, or with --scale or --data in place of --set:"
 
 
 class Doubt(NamedTuple):
@@ -65,3 +66,10 @@ def with_confirm_stage(about: About, **changes: Any) -> str:
 def with_audit(about: About) -> str:
     size = audit_images(about.scale) if about.defaults.get("audit_size") == 0 else None
     return with_confirm_stage(about, audit_size=size)
+
+
+def retraining(about: About, best: Row) -> str:
+    key, place = about.length_keys[best["alias"]], {flag: about.options.get(flag) for flag in ("store", "cluster")}
+    is_pinned = key in about.definition.pins_of(best["alias"])
+    longer = {f"{best['alias']}.{key}" if is_pinned else key: str(2 * best[key])}
+    return command({"retrain": about.study, **place}, longer)

@@ -10,12 +10,13 @@ from study.analysis.doubts import doubts, mishaps
 from study.analysis.no_answer import chance, why_no_answer
 from study.analysis.ranking import Standing, finalists, group, standings
 from study.analysis.rivals import rivalry
-from study.analysis.suggestions import Doubt, more_confirm_seeds, with_audit, with_confirm_stage
+from study.analysis.suggestions import RETRAINING, Doubt, more_confirm_seeds, retraining, with_audit, with_confirm_stage
 from study.analysis.table import About, Row, Table
 from study.analysis.yardsticks import equal_clean_in_words, references_in_words, references_on
 from study.base.text import command, format_value, pluralize
 from trainables.chance import are_uneven
-from trainables.objective import ELBO, ROBUST_ACCURACY
+from trainables.objective import ACCURACIES, ROBUST_ACCURACY, format_metric, metric_label
+from trainables.threat_model import L2
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Verdict:
     """The best confirm trial of each side of a claim but the winner."""
     other_audits: dict[str, Audit] = field(default_factory=dict)
     """The audits of those trials, by arm."""
+    retrain: str | None = None
+    """The command that trains the winner alone, for longer."""
 
     @property
     def sentences(self) -> list[str]:
@@ -52,7 +55,8 @@ class Verdict:
 
     def __str__(self) -> str:
         doubted = (f"{sentence}\n    {remedy}" if remedy else sentence for sentence, remedy in self.doubts)
-        return "\n".join([*self.findings, *doubted])
+        offer = [f"{RETRAINING}\n    {self.retrain}"] if self.retrain else []
+        return "\n".join([*self.findings, *doubted, *offer])
 
 
 def judge(table: Table) -> Verdict:
@@ -79,7 +83,8 @@ def judge(table: Table) -> Verdict:
         finding = f"No answer: {winner.configuration} led the search, but when trained again {confirmed[0].mishaps}."
         return Verdict([f"{finding} {chance(about)}"], list(mishaps(table)))
 
-    findings, scores = [f"Best ({where}): {winner.configuration}."], _scores(winner, "val")
+    floors = f", with {about.objective.floors_in_words()} on validation" if about.objective.floors else ""
+    findings, scores = [f"Best ({where}): {winner.configuration}{floors}."], _scores(winner, "val")
     best = (confirmed[0] if confirmed and confirmed[0].complete else winner).best_trial
     claims, runner_up = weigh(confirmed, ranked, table), weigh_runner_up(confirmed, ranked, table)
     audits, other_sides = {audit.trial: audit for audit in about.audits}, _other_sides(claims, confirmed)
@@ -123,16 +128,21 @@ def judge(table: Table) -> Verdict:
         is_undecided=any(claim.is_undecided for claim in claims),
         other_sides=other_sides,
         other_audits=other_audits,
+        retrain=retraining(about, best),
     )
 
 
-def best_trials(table: Table) -> list[Row]:
-    """The best trial of each finalist, the winner's first: a confirm trial where it has one that is complete."""
+def finalist_trials(table: Table) -> list[Standing]:
+    """Each finalist's trials, the winner's first: those of the confirm stage, where it has any that are complete."""
     leaders = finalists(standings(table.rows, table.about.objective))
     confirmed = _confirmed(table, leaders[0]) if leaders else []
     if confirmed and not confirmed[0].complete:
         confirmed[0] = leaders[0]
-    return [standing.best_trial for standing in confirmed or leaders if standing.complete]
+    return [standing for standing in confirmed or leaders if standing.complete]
+
+
+def best_trials(table: Table) -> list[Row]:
+    return [standing.best_trial for standing in finalist_trials(table)]
 
 
 def _other_sides(claims: list[Claim], confirmed: list[Standing]) -> list[Row]:
@@ -143,7 +153,13 @@ def _other_sides(claims: list[Claim], confirmed: list[Standing]) -> list[Row]:
 def _reversed_by_audits(claims: list[Claim], audits: dict[str, Audit | None]) -> Iterator[str]:
     for claim in claims:
         ours, theirs, margin = audits.get(claim.ours.arm), audits.get(claim.theirs.arm), claim.margin
-        if ours and theirs and margin and not claim.is_undecided and claim.ours.objective == ROBUST_ACCURACY:
+        if (
+            ours
+            and theirs
+            and margin
+            and not claim.is_undecided
+            and claim.ours.objective.terms == ROBUST_ACCURACY.terms
+        ):
             lead = ours.worst_case - theirs.worst_case
             if lead * margin.mean <= 0:
                 yield (
@@ -183,8 +199,9 @@ def _confirmed(table: Table, winner: Standing) -> list[Standing]:
 
 
 def _scores(standing: Standing, split: str) -> dict[str, float]:
-    """Return the two stated means, or nothing where a lost seed leaves no mean, as under the ELBO."""
-    scores = {f"{split}/{name}": standing.mean(f"{split}/{name}") for name in standing.objective.stated}
+    """Return the stated means, or nothing where a lost seed leaves no mean, as under the ELBO."""
+    keys = [f"{split}/{name}" for name in standing.objective.stated]
+    scores = {key: standing.mean(key) for key in keys if all(key in row for row in standing.complete)}
     return scores if all(map(math.isfinite, scores.values())) else {}
 
 
@@ -198,25 +215,33 @@ def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
     if not (scores and standing.complete):
         yield f"{opening}: no score, because {standing.mishaps}."
         return
-    first, second = scores.values()
-    if about.objective == ELBO:
-        pixels = about.definition.value("preprocessing")
-        yield f"{opening}: ELBO {first:.1f} nats ({pixels} pixels), {second:.0f}% of latents collapsed."
-        return
-    if not about.objective.is_accuracy:
-        yield f"{opening}: {about.objective.label} {about.objective.format(scores[about.objective.key(split)])}."
-        return
-    eps, steps = about.definition.value("eps"), about.definition.value("attack_steps")
-    losses = "" if about.definition.value("attack") == "pgd" else " on two losses"
-    attack = f"PGD{losses}, eps {format_value(eps)}, {steps} steps"
+    objective = about.objective
+    means = {key.partition("/")[2]: mean for key, mean in scores.items()}
+    phrases = []
+    if objective.metric not in ACCURACIES:
+        phrases.append(f"{objective.label} {objective.format(means.pop(objective.metric))}")
+    if objective.is_elbo and "collapse_percent" in means:
+        pixels, collapsed = about.definition.value("preprocessing"), means.pop("collapse_percent")
+        phrases[0] += f" nats ({pixels} pixels), {collapsed:.0f}% of latents collapsed"
+    if objective.attacked:
+        clean, robust = map(means.pop, ACCURACIES)
+        phrases.append(f"clean accuracy {clean:.3f}, robust accuracy {robust:.3f} ({_attack_in_words(about)})")
+    phrases += [f"{metric_label(name)} {format_metric(name, mean)}" for name, mean in means.items()]
     lost = f"; {standing.mishaps}" if standing.mishaps else ""
     if standing.complete != standing.rows:
         lost += ", and a lost seed counts as 0"
-    yield f"{opening}: clean accuracy {first:.3f}, robust accuracy {second:.3f} ({attack}){lost}."
-    if are_uneven(sizes := about.class_sizes(split)):
+    yield f"{opening}: {'; '.join(phrases)}{lost}."
+    if objective.attacked and are_uneven(sizes := about.class_sizes(split)):
         sentence = f"The classes are uneven: always naming the commonest scores {max(sizes) / sum(sizes):.3f}"
         keys = [f"{split}/balanced_accuracy", f"{split}/balanced_robust_accuracy"]
         if all(key in row for key in keys for row in standing.complete):
             clean, robust = map(standing.mean, keys)
             sentence += f". Its balanced accuracy, the mean over classes, is {clean:.3f} clean and {robust:.3f} robust"
         yield f"{sentence}."
+
+
+def _attack_in_words(about: About) -> str:
+    eps, steps, norm = map(about.definition.value, ("eps", "attack_steps", "norm"))
+    losses = "" if about.definition.value("attack") == "pgd" else " on two losses"
+    radius = "L2 eps" if str(norm).lower() == L2.norm else "eps"
+    return f"PGD{losses}, {radius} {format_value(eps)}, {steps} steps"

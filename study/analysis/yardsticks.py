@@ -6,13 +6,13 @@ from study.analysis.frontier import EqualCleanMargin, Frontier
 from study.analysis.intervals import sampling_error
 from study.analysis.ranking import Standing
 from study.analysis.table import About
-from trainables.objective import ROBUST_ACCURACY
+from trainables.objective import ACCURACIES, ROBUST_ACCURACY
 
 
 def references_on(split: str, about: About) -> dict[str, dict[str, float]]:
     """Return each reference's clean and robust accuracy, by its name."""
     return {
-        name: {metric: metrics[f"{split}/{metric}"] for metric in ROBUST_ACCURACY.stated}
+        name: {metric: metrics[f"{split}/{metric}"] for metric in ACCURACIES}
         for name, metrics in about.references.items()
         if f"{split}/clean_accuracy" in metrics
     }
@@ -20,7 +20,7 @@ def references_on(split: str, about: About) -> dict[str, dict[str, float]]:
 
 def equal_clean_in_words(winner: Standing, baselines: list[Standing]) -> Iterator[str]:
     """Both sides are confirm trials. A side with a lost seed, or with one penalty, has no frontier to move along."""
-    if winner.objective != ROBUST_ACCURACY or winner.mishaps:
+    if winner.objective.terms != ROBUST_ACCURACY.terms or winner.mishaps:
         return
     ours = Frontier.of(winner.rows, "test")
     for baseline in baselines:
@@ -41,11 +41,11 @@ def references_in_words(winner: Standing, split: str, about: About) -> Iterator[
         f"References: the same probe on raw pixels has clean {pixels['clean_accuracy']:.3f}, "
         f"robust {pixels['robust_accuracy']:.3f}; always naming the commonest class has {commonest:.3f}."
     )
-    if not winner.complete:
-        return
     key = about.objective.key(split)
-    ours, theirs, where = winner.mean(key), pixels[about.objective.metric], ""
-    if about.objective == ROBUST_ACCURACY and winner.complete == winner.rows:
+    if not (winner.complete and about.objective.is_accuracy):
+        return
+    ours, theirs, where = winner.mean(key), about.references["pixels"][key], ""
+    if about.objective.terms == ROBUST_ACCURACY.terms and winner.complete == winner.rows:
         level = EqualCleanMargin.between(
             Frontier.of(winner.rows, split), Frontier.of([about.references["pixels"]], split)
         )
@@ -60,5 +60,5 @@ def references_in_words(winner: Standing, split: str, about: About) -> Iterator[
         yield f"It is not shown to beat raw pixels: {margin}, within the test images' error of ±{100 * error:.1f}."
     else:
         yield f"It beats raw pixels: {margin}, beyond the test images' error of ±{100 * error:.1f}."
-    if winner.mean(key) <= commonest:
+    if about.objective.metric in ACCURACIES and winner.mean(key) <= commonest:
         yield f"Its {about.objective.label} does not beat always naming the commonest class."

@@ -44,11 +44,13 @@ def _metric_key(line: Line, targets: Targets, choice: AttackChoice) -> str:
     if "pixels" in line.details:
         parts.append(f"pixels_{line.details['pixels']}")
     if line.eps is not None:
-        parts.append(f"eps_{format_value(line.eps)}")
+        norm = "" if choice.threats[0].norm == targets.threat.norm else f"{choice.threats[0].norm}_"
+        parts.append(f"{norm}eps_{format_value(line.eps)}")
     return "/".join(parts)
 
 
 def _artifact_path(targets: Targets, choice: AttackChoice) -> str:
-    parts = [targets.data.name, len(targets.images), *choice.attacks, *(threat.radius for threat in choice.threats)]
+    parts = [targets.data.name, len(targets.images), choice.threats[0].norm, *choice.attacks]
+    parts += [threat.radius for threat in choice.threats]
     name = re.sub(r"[^\w.-]", "_", "_".join(map(format_value, parts)))
     return f"evaluate/{name[:200]}.json"

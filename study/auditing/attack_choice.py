@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from study.auditing.attacker import Job
+from study.auditing.suite import Suite
 from study.auditing.targets import Target, Targets
 from study.planning import settings
 from study.planning.distributions import listed_values
@@ -11,7 +12,7 @@ from trainables.attacks.catalogue import ATTACKS, Attack, Limit
 from trainables.attacks.color import require_color
 from trainables.config import bounded
 from trainables.errors import BadInput
-from trainables.threat_model import ThreatModel
+from trainables.threat_model import NORMS, Linf, ThreatModel
 
 DEFAULT_DISTANCE = 0.5
 
@@ -20,7 +21,7 @@ DEFAULT_DISTANCE = 0.5
 class AttackChoice:
     attacks: dict[str, Attack]
     threats: list[ThreatModel]
-    """The checkpoints' own norm, at each radius."""
+    """One norm, at each radius."""
     distances: list[float]
     """The L2 distances at which to read the result of an attack that seeks the nearest mistake."""
 
@@ -29,8 +30,12 @@ class AttackChoice:
         for name, attack in self.attacks.items():
             # An attack that ignores the radius runs once, and its stored result serves every later radius.
             threats = self.threats if attack.limit is Limit.BALL else [self.threats[0].with_radius(0.0)]
-            jobs += [Job(target.checkpoint, name, attack, threat) for threat in threats]
+            jobs += [Job(target.model, name, attack, threat) for threat in threats]
         return jobs
+
+    @property
+    def within_threats(self) -> AttackChoice:
+        return replace(self, attacks={name: self.attacks[name] for name in self.in_worst_case})
 
     @property
     def in_worst_case(self) -> list[str]:
@@ -38,21 +43,34 @@ class AttackChoice:
         return [name for name, attack in self.attacks.items() if attack.limit is Limit.BALL]
 
 
-def choose_attacks(targets: Targets, names: Sequence[str], typed_radii: Sequence[str], pixels: int) -> AttackChoice:
+def choose_attacks(
+    targets: Targets, names: Sequence[str], typed_radii: Sequence[str], norm: str | None, pixels: int, audit: bool
+) -> AttackChoice:
     """Raises `BadInput` if an attack or a radius does not suit the images."""
+    radii, threat = _parse_radii(typed_radii), targets.threat
+    if norm and norm != threat.norm:
+        threat = NORMS[norm](None)
+    if threat.radius is None and not radii:
+        raise BadInput(f"give the {threat.symbol} radius to attack at, such as --eps {threat.photo_radius:.3g}")
+    if audit and (len(radii) > 1 or 0 in radii):
+        raise BadInput("an audit is at one radius above 0; run it once for each")
+    usual = ["fgsm", "pgd", "pgd-strong", threat.margin_attack]
     attacks = {}
-    for name in names:
+    for name in [*Suite.attacks(threat), *names] if audit else names or usual:
         attack = ATTACKS[name]
+        if name == Linf.margin_attack != threat.margin_attack:
+            raise BadInput(f"{name} is for L∞; in {threat.symbol} the same attack is {threat.margin_attack}")
+        if attack.needs_encoder and not targets.methods:
+            raise BadInput(f"the {name} attack needs an encoder, and {targets.members[0].name} gives only logits")
         if attack.needs_color:
             require_color(targets.data.shape[0])
         if "pixels" in attack.settings:
             attack = replace(attack, settings={**attack.settings, "pixels": pixels})
         attacks[name] = attack
 
-    radii = _parse_radii(typed_radii)
-    threats = [targets.threat.with_radius(radius) for radius in radii]
-    choice = AttackChoice(attacks, threats or [targets.threat], radii or [DEFAULT_DISTANCE])
-    largest, unlimited = max(radii, default=0), targets.threat.unlimited_radius(targets.data.shape)
+    threats = [threat.with_radius(radius) for radius in radii]
+    choice = AttackChoice(attacks, threats or [threat], radii or [DEFAULT_DISTANCE])
+    largest, unlimited = max(radii, default=0), threat.unlimited_radius(targets.data.shape)
     if choice.in_worst_case and largest > unlimited:
         raise BadInput(f"eps={largest:g} is over {unlimited:g}, and pixels lie in 0..1; did you mean {largest:g}/255?")
     return choice

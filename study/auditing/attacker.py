@@ -1,8 +1,8 @@
-"""Attacks on checkpoints, cut into slices of images and spread over Ray. A finished slice is kept and never redone."""
+"""Attacks on models, cut into slices of images and spread over Ray. A finished slice is kept and never redone."""
 
 import json
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -10,46 +10,44 @@ from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
+from torch import nn
+
+from study.auditing.models import Model
 from study.base.console import LINE_SECONDS, say
 from study.base.interrupt import Interrupt
 from study.execution.workers import Workers
-from study.planning.user_code import method_digest
 from trainables.attacks.catalogue import Attack
 from trainables.attacks.job import Outcome, run_attack
-from trainables.checkpoint import classifier_from
-from trainables.data.splits import Split
+from trainables.data.splits import Split, chunk_size
 from trainables.files import write_atomically
 from trainables.hardware import best_device, tune_worker
-from trainables.method import Method
 from trainables.threat_model import ThreatModel
 from trainables.versions import code_version
 
 
 @dataclass(frozen=True)
 class Job:
-    checkpoint: Path
+    model: Model
     name: str
     attack: Attack
     threat: ThreatModel
-    surrogate: Path | None = None
-    """A checkpoint to make the attack on instead."""
+    surrogate: Model | None = None
+    """A model to make the attack on instead."""
 
 
 class Attacker:
-    def __init__(self, jobs: Iterable[Job], methods: Mapping[str, type[Method]], images: Split, folder: Path) -> None:
+    def __init__(self, jobs: Iterable[Job], images: Split, folder: Path) -> None:
         """The attacks use the first task's labels. A result is kept in `folder` under a digest of what decides it."""
-        self.methods, self.images, self.folder = methods, images, folder
-        code = code_version(), method_digest(methods.values())
-        file_digest = cache(lambda path: path and sha256(path.read_bytes()).hexdigest())
+        self.images, self.folder = images, folder
         slice_digest = cache(lambda first, end: images[first:end].fingerprint())
         self.slices: dict[Path, tuple[Job, slice]] = {}
         self.files: list[list[Path]] = []
         for job in jobs:
             self.files.append([])
-            for first in range(0, len(images), job.attack.slice):
-                rows = slice(first, first + job.attack.slice)
-                models = file_digest(job.checkpoint), file_digest(job.surrogate)
-                key = repr((code, models, job.name, job.attack, job.threat, slice_digest(rows.start, rows.stop)))
+            size = min(job.attack.slice, chunk_size(images.images.shape[1:]))
+            for first in range(0, len(images), size):
+                rows = slice(first, first + size)
+                key = repr((code_version(), job, slice_digest(rows.start, rows.stop)))
                 file = folder / f"{sha256(key.encode()).hexdigest()[:24]}.json"
                 self.files[-1].append(file)
                 self.slices[file] = job, rows
@@ -68,12 +66,14 @@ class Attacker:
 
         self.folder.mkdir(parents=True, exist_ok=True)
         task = ray.remote(num_cpus=1, num_gpus=workers.gpus, max_calls=0)(_attack_slice)
-        shared, content = ray.put(self.methods), cache(lambda path: path and ray.put(path.read_bytes()))
+        loader = cache(lambda model: model and ray.put(model.load))
+        images = cache(lambda first, end: ray.put(self.images[first:end]))
         pending = {}
         # The longest first, so that no worker is left alone with one at the end.
         for file in sorted(self.missing, key=lambda file: self.slices[file][0].name != "autoattack"):
             job, rows = self.slices[file]
-            pending[task.remote(job, shared, content(job.checkpoint), content(job.surrogate), self.images[rows])] = file
+            inputs = loader(job.model), loader(job.surrogate), images(rows.start, rows.stop)
+            pending[task.remote(job.name, job.attack, job.threat, *inputs)] = file
         meanwhile()
         shown_at = time.monotonic()
         try:
@@ -98,15 +98,16 @@ def _read(file: Path) -> Outcome | None:
 
 
 def _attack_slice(
-    job: Job, methods: Mapping[str, type[Method]], content: bytes, surrogate: bytes | None, images: Split
+    name: str,
+    attack: Attack,
+    threat: ThreatModel,
+    load: Callable[[], nn.Module],
+    load_surrogate: Callable[[], nn.Module] | None,
+    images: Split,
 ) -> Outcome:
     tune_worker()
-    images = images.to(best_device())
-    model = classifier_from(content, methods)
-    stand_in = classifier_from(surrogate, methods) if surrogate else None
-    return run_attack(
-        job.name, job.attack, model, images.floats(slice(None)), images.first_labels, job.threat, stand_in
-    )
+    images, surrogate = images.to(best_device()), load_surrogate() if load_surrogate else None
+    return run_attack(name, attack, load(), images.floats(slice(None)), images.first_labels, threat, surrogate)
 
 
 def _joined(parts: list[Outcome]) -> Outcome:

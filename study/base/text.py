@@ -18,6 +18,12 @@ def label(values: Mapping[str, object]) -> str:
     return " ".join(f"{key}={format_value(value)}" for key, value in values.items())
 
 
+def split_key(key: str) -> tuple[str, str]:
+    """Return the arm and the parameter of `ARM.KEY`. The arm of a plain key is empty."""
+    arm, _, name = key.rpartition(".")
+    return arm, name
+
+
 def sort_key(value: Any) -> tuple[bool, Any]:
     """Orders the values of one parameter, among which None comes first."""
     return value is not None, value
@@ -47,14 +53,13 @@ def abridge(names: list[str]) -> str:
 
 def arguments(options: Mapping[str, Any]) -> list[str]:
     """The arguments of `study.launch`, from its `sweep`, its `settings` by key, and its other options by name."""
-    words = [str(options["sweep"])]
+    words = [str(options["sweep"])] if options.get("sweep") else []
     for name, value in options.items():
         if name == "settings":
             words += [word for key, text in value.items() for word in ("--set", f"{key}={text}")]
         elif name != "sweep" and value is not None and value is not False:
-            words.append(f"--{name.replace('_', '-')}")
-            if value is not True:
-                words.append(str(value))
+            for item in value if isinstance(value, list | tuple) else [value]:
+                words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
     return words
 
 

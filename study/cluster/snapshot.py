@@ -30,6 +30,7 @@ def snapshot(store: Store) -> Path:
             ours.backup(new)
         point_artifacts_here(copy, served_too=True)
         _link(store.artifacts, copy.artifacts, "**/*")
+    _link(store.root, copy.root, "audit-*.html")
     lengths = {}
     for name in store.studies():
         folder, target = store.root / name, copy.root / name

@@ -1,11 +1,14 @@
-"""`--cluster`: a launch as a Ray job on the head, followed from here."""
+"""`--cluster`: a launch or an evaluation as a Ray job on the head, followed from here."""
 
 import os
 import shlex
 import signal
 import sys
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,8 @@ from study.planning.neighbours import staged_sweep
 from study.planning.settings import split_settings
 from study.storage.store import CLUSTER_VARIABLE
 from trainables.config import Role
+from trainables.data.label_tables import TABLE_SUFFIXES
+from trainables.data.layouts import list_path
 from trainables.data.named import SETS
 from trainables.method import METHODS
 
@@ -31,12 +36,34 @@ ANSWER_FOLLOWS = "-- the answer --"
 FILE_KEYS = keys_with(METHODS.values(), Role.FILE)
 POLL_SECONDS = 1.0
 
+Sender = Callable[[str | None], str | None]
+"""It turns a path here into the one that the command is given."""
 
-def submit(file: str, typed: Sequence[str], options: dict[str, Any]) -> int:
-    """Run a launch on the head, or attach to the same launch if it is running. Returns its exit status."""
-    if options["sweep"] not in BUILT_IN and not options["sweep"].endswith(".py"):  # a file may be the head's own
-        sweep_file(options["sweep"])
-    options = options | {"settings": split_settings(typed, files=FILE_KEYS)}
+
+def submit_launch(file: str, typed: Sequence[str], options: dict[str, Any]) -> int:
+    sweep = options.get("sweep")
+    if sweep and sweep not in BUILT_IN and not sweep.endswith(".py"):  # a file may be the head's own
+        sweep_file(sweep)
+    settings = split_settings(typed, files=FILE_KEYS)
+
+    def words(sent: Sender) -> list[str]:
+        files = {key: sent(text) if key in FILE_KEYS else text for key, text in settings.items()}
+        return arguments(options | {"sweep": sent(sweep), "data": sent(options.get("data")), "settings": files})
+
+    return _submit(file, "launch", words)
+
+
+def submit_evaluation(file: str, target: str, sweep: str | None, options: dict[str, Any]) -> int:
+    def words(sent: Sender) -> list[str]:
+        model = sent(target) if Path(target).expanduser().is_file() else target
+        flags = arguments(options | {"data": sent(options["data"])})
+        return [str(model), *flags, *(["--sweep", str(sent(sweep))] if sweep else [])]
+
+    return _submit(file, "evaluate", words)
+
+
+def _submit(file: str, command: str, words: Callable[[Sender], list[str]]) -> int:
+    """Run a command on the head, or attach to the same one if it is running. Returns its exit status."""
     head = Head(file)
     os.environ.setdefault("RAY_AUTH_MODE", "token")
     os.environ.pop("RAY_ADDRESS", None)  # it would override the tunnel
@@ -45,11 +72,15 @@ def submit(file: str, typed: Sequence[str], options: dict[str, Any]) -> int:
     with head.tunnel(port := free_port([0]), RAY_JOBS_PORT):
         try:
             client = JobSubmissionClient(f"http://{HOST}:{port}")
-            identity = {"launch": shlex.join(arguments(options))}
+            identity = {command: shlex.join(words(lambda path: path))}
             running = [job for job in client.list_jobs() if job.metadata == identity and not job.status.is_terminal()]
             if running:
                 say("This launch is running already; attaching to it.")
-            job = str(running[0].submission_id) if running else _start(client, head, options, identity)
+            job = (
+                str(running[0].submission_id)
+                if running
+                else _start(client, head, [f"study.{command}", *words(partial(_sent, head))], identity)
+            )
             say("Ctrl-C stops the study. Closing this terminal does not, and the same command attaches again.")
             return _follow(client, job)
         except (OSError, RuntimeError) as error:
@@ -57,28 +88,34 @@ def submit(file: str, typed: Sequence[str], options: dict[str, Any]) -> int:
             raise Unreachable(f"no answer from Ray on {head.login} ({lost}); a running study goes on") from error
 
 
-def _with_files_sent(head: Head, options: dict[str, Any]) -> dict[str, Any]:
-    """Paths that exist here are copied to the head. Others are taken to be the head's own."""
-
-    def sent(value: str | None) -> str | None:
-        if not value or value in BUILT_IN or not (path := Path(value).expanduser()).exists():
-            return value
-        if value.lower() in SETS:
-            return value
-        say(f"Sending {value} to the head")
-        path = path.resolve()
-        there = f"robust-study/inputs/{sha256(bytes(path)).hexdigest()[:12]}"
-        if path.suffix != ".py":
-            return head.upload(path, there)
-        with staged_sweep(path) as folder:
-            return f"{head.upload(folder, there)}/{path.name}"
-
-    settings = {key: sent(text) if key in FILE_KEYS else text for key, text in options["settings"].items()}
-    return options | {"sweep": sent(options["sweep"]), "data": sent(options.get("data")), "settings": settings}
+def _sent(head: Head, value: str | None) -> str | None:
+    """A path that exists here is copied to the head. Any other is taken to be the head's own."""
+    if not value or value in BUILT_IN or value.lower() in SETS or not (path := Path(value).expanduser()).exists():
+        return value
+    say(f"Sending {value} to the head")
+    path = path.resolve()
+    there = f"robust-study/inputs/{sha256(bytes(path)).hexdigest()[:12]}"
+    if path.suffix != ".py" and path.suffix.lower() not in TABLE_SUFFIXES:
+        return head.upload(path, there)
+    with staged_sweep(path) if path.suffix == ".py" else _staged_table(path) as folder:
+        return f"{head.upload(folder, there)}/{path.name}"
 
 
-def _start(client: Any, head: Head, options: dict[str, Any], identity: dict[str, str]) -> str:
-    command = shlex.join(["python", "-m", "study.launch", *arguments(_with_files_sent(head, options))])
+@contextmanager
+def _staged_table(table: Path) -> Iterator[Path]:
+    """Yield a folder of links to a table of labels and to its images, and to nothing else of what lies beside it."""
+    listings = list_path(table).splits.values()
+    images = [image for listing in listings for image in listing.reader.files(list(range(len(listing.labels))))]
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in (table, *images):
+            link = Path(scratch, "data", file.relative_to(table.parent))
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
+        yield Path(scratch, "data")
+
+
+def _start(client: Any, head: Head, module_and_words: list[str], identity: dict[str, str]) -> str:
+    command = shlex.join(["python", "-m", *module_and_words])
     # The shell must outlive the signal that stops the launch, to pass on what it has printed.
     script = f'trap : TERM; answer=$({command}); status=$?; echo "{ANSWER_FOLLOWS}"; echo "$answer"; exit $status'
     with staged_code() as code:

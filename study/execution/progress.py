@@ -97,7 +97,7 @@ class Progress:
     def _leader(self) -> list[str]:
         ledger, objective = self.schedule.ledger, self.schedule.plan.objective
         leaders = finalists(standings([row(ledger, record) for record in ledger.records], objective))
-        return [f"leader {leader.arm} (val {leader.score:.3f})" for leader in leaders[:1]]
+        return [f"leader {leader.arm} (val {objective.format(leader.score)})" for leader in leaders[:1]]
 
 
 def _named(record: Record) -> str:

@@ -2,9 +2,13 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import ray
 from ray import tune
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from study.base.interrupt import Interrupt
 from study.execution.callbacks import InterruptStopper, ResultCallback
@@ -14,6 +18,7 @@ from study.execution.ray_internals import tune_overridden
 from study.execution.searcher import PackSearcher
 from study.execution.workers import Workers
 from study.scheduling.schedule import Schedule
+from trainables.data.image_cache import without_mapped_images
 from trainables.training.tune import PackTrainable
 from trainables.versions import training_software
 
@@ -21,7 +26,12 @@ from trainables.versions import training_software
 def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: Path) -> None:
     plan = schedule.plan
     trainable = tune.with_parameters(
-        PackTrainable, methods=plan.methods, data=plan.data, init=plan.init, software=training_software()
+        PackTrainable,
+        methods=plan.methods,
+        data=without_mapped_images(plan.data),
+        read_file=_reader_of_this_node(),
+        init=plan.init,
+        software=training_software(),
     )
     for name in ("ray", "ray.tune", "ray.train"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -47,3 +57,21 @@ def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: P
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+
+
+def _reader_of_this_node() -> Callable[[Path, int, int], bytes]:
+    """Return a function with which a worker on any node reads a block of one of the launcher's files."""
+    node = ray.get_runtime_context().get_node_id()
+
+    # Both are nested so that they travel by value, and no worker imports this package for them.
+    def read_here(file: Path, offset: int, length: int) -> bytes:
+        with file.open("rb") as content:
+            content.seek(offset)
+            return content.read(length)
+
+    def read(file: Path, offset: int, length: int) -> bytes:
+        task: Any = ray.remote(num_cpus=0)(read_here)
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        return ray.get(task.options(scheduling_strategy=there).remote(file, offset, length))
+
+    return read

@@ -41,16 +41,17 @@ def read_space(given: Mapping[str, Setting], methods: Sequence[type[Method]]) ->
 
 
 def checked_arm(given: type[Method] | Arm) -> Arm:
+    """Return it with each single value parsed, and each list or range as a distribution."""
     arm = given if isinstance(given, Arm) else Arm(given)
-    if shared := set(arm.pins) & {*arm.method.keys_with(Role.SCORING), *arm.method.keys_with(Role.FILE)}:
-        raise BadInput(f"the arm {arm.name} may not pin {shared.pop()}, which is one for the whole study")
-    pins = read_space(arm.pins, [arm.method])
-    if several := [key for key, choice in pins.items() if not choice.single()]:
-        raise BadInput(
-            f"the arm {arm.name} has several values for {several[0]}, and an arm pins one; "
-            f"make an arm for each value, or give {several[0]} to the sweep's nuisance"
-        )
-    return replace(arm, pins={key: listed_values(choice)[0] for key, choice in pins.items()})
+    for key in keys_with([arm.method], Role.SCORING) + keys_with([arm.method], Role.FILE):
+        if key in arm.pins and (key, arm.pins[key]) != ("init", "none"):
+            raise BadInput(f"the arm {arm.name} may not pin {key}, which is one for the whole study")
+    own = read_space(arm.pins, [arm.method])
+    return replace(arm, pins={key: listed_values(one)[0] if one.single() else one for key, one in own.items()})
+
+
+def spelled_plainly(name: str) -> str:
+    return name.lower().replace("-", "_")
 
 
 def choose_names(kind: str, typed: str | None, names: list[str], *also_valid: str) -> list[str]:
@@ -59,8 +60,8 @@ def choose_names(kind: str, typed: str | None, names: list[str], *also_valid: st
         raise BadInput(f"two {kind}s share a name ({', '.join(names)}); give each its own")
     if typed is None:
         return names
-    kept = [item.lower().replace("-", "_") for item in settings.split_list(typed)]
-    by_spelling = {name.lower().replace("-", "_"): name for name in names}
+    kept = [spelled_plainly(item) for item in settings.split_list(typed)]
+    by_spelling = {spelled_plainly(name): name for name in names}
     for item in kept or [typed]:
         if item not in [*by_spelling, *also_valid]:
             raise unknown(kind, item, [*names, *also_valid])

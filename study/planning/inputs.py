@@ -10,19 +10,25 @@ import torch
 
 from trainables.config import Params
 from trainables.data.copies import count_overlap, identities, is_too_much
-from trainables.data.named import load_data, load_for_pretraining
+from trainables.data.named import DataSource, load_data, load_for_pretraining, with_its_unlabelled
 from trainables.data.splits import Data
 from trainables.errors import BadInput
 
 MOST_CLUSTERS = 20_000
 
 
-def load_inputs(name: str, sizes: Mapping[str, int], required: Collection[str], fixed: Params) -> tuple[Data, Params]:
+def load_inputs(
+    source: DataSource, sizes: Mapping[str, int], required: Collection[str], fixed: Params
+) -> tuple[Data, Params]:
     """The data, and the parameters that name files. Those are named by content, so that a file may move."""
-    data, named = load_data(name, sizes, required), {}
+    data, named = load_data(source, sizes, required, fixed["image_size"]), {}
     if (other := str(fixed.get("pretrain_data", "same"))) != "same":
-        data = replace(data, pretraining=_pretraining(other, data, sizes["train_size"]))
-        named["pretrain_data"] = data.unlabelled.name
+        if other == "all":
+            pretraining = with_its_unlabelled(data, source)
+        else:
+            pretraining = load_for_pretraining(other, sizes["train_size"], data.shape)
+        _check_pretraining(other, pretraining, data)
+        data, named["pretrain_data"] = replace(data, pretraining=pretraining), pretraining.name
     if (file := str(fixed.get("pseudo_labels", "none"))) != "none":
         labels = _pseudo_labels(Path(file).expanduser(), data.unlabelled)
         data, named["pseudo_labels"] = replace(data, pseudo_labels=labels), content_name(labels.numpy().tobytes())
@@ -33,15 +39,13 @@ def content_name(content: bytes) -> str:
     return f"sha256-{sha256(content).hexdigest()[:12]}"
 
 
-def _pretraining(name: str, data: Data, size: int) -> Data:
-    other = load_for_pretraining(name, size)
+def _check_pretraining(name: str, other: Data, data: Data) -> None:
     if other.shape != data.shape:
         raise BadInput(f"pretrain_data={name} has images of shape {other.shape}, and {data.name} has {data.shape}")
     held_out = identities(data.val) + identities(data.test)
     shared = count_overlap(held_out, identities(other.train))
     if is_too_much(shared, len(held_out)):
         raise BadInput(f"pretrain_data={name} holds {shared} of the images that {data.name} scores on; use another set")
-    return other
 
 
 def _pseudo_labels(file: Path, data: Data) -> torch.Tensor:

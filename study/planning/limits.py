@@ -4,7 +4,7 @@ import math
 
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from study.base.text import format_value, label
+from study.base.text import format_value, label, split_key
 from study.planning.distributions import listed_values
 from study.planning.plan import Plan
 from study.planning.user_code import refusing_errors_of
@@ -20,6 +20,8 @@ HALVINGS = 40
 def legal_ranges(plan: Plan) -> dict[str, tuple[float, float]]:
     """A parameter's declared bounds, narrowed where others or the data forbid more, as `alpha_max` does `alpha_min`."""
     fields = {key: field for arm in plan.space.arms for key, field in arm.method.parameters_by_name().items()}
+    for arm in (*plan.space.arms, *plan.space.baselines):
+        fields |= {f"{arm.name}.{key}": field for key, field in arm.method.parameters_by_name().items()}
     ranges = {}
     for key, choice in plan.space.varied.items():
         if key not in fields or kind(fields[key]) not in ("int", "float"):
@@ -40,7 +42,7 @@ def _furthest(plan: Plan, key: str, legal: float, bound: float) -> float:
     listed = [other for other in space if other != key and listed_values(space[other])]
     others: dict[str, tuple[Params, type[Method]]] = {}
     for configuration, arm in plan.space.surveyed:
-        if key in configuration.params and key not in arm.pins:
+        if key in configuration.varied:
             cell = label({other: configuration.values.get(other) for other in listed})
             others[f"{arm.name} {cell}"] = configuration.params, arm.method
 
@@ -48,7 +50,9 @@ def _furthest(plan: Plan, key: str, legal: float, bound: float) -> float:
         try:
             for params, method in others.values():
                 with refusing_errors_of(method):
-                    method.check(method.Config(**params | {key: round(value) if whole else value}), plan.data)
+                    method.check(
+                        method.Config(**params | {split_key(key)[1]: round(value) if whole else value}), plan.data
+                    )
         except BadInput:
             return False
         return True

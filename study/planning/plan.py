@@ -13,7 +13,7 @@ import torch
 
 from search_spaces.catalogue import BUILT_IN
 from study.analysis.definition import ArmDefinition, Definition
-from study.base.text import label
+from study.base.text import label, split_key
 from study.planning.distributions import as_dimensions
 from study.planning.search_space import SearchSpace
 from study.planning.user_code import method_digest
@@ -112,7 +112,8 @@ class Plan:
         for configuration, arm in self.space.surveyed:
             params = configuration.params
             switches = self._config(configuration).idle() if arm.method.is_built_in() else {}
-            for key in keys & (params.keys() - arm.pins.keys()):
+            own = {name for owner, name in map(split_key, keys) if owner == arm.name}
+            for key in (keys & (params.keys() - arm.pins.keys())) | own:
                 if key in switches:
                     reasons[key].add(label({switches[key]: params[switches[key]]}))
                 else:
@@ -135,7 +136,7 @@ class Plan:
         # No compiled program has run on a GPU.
         if on_gpu or not self.methods[configuration.method].gains_from_compiling(self._config(configuration)):
             return math.inf
-        varied = self.space.varied.keys()
+        varied = {split_key(key)[1] for key in self.space.varied}
         reshaping = any(varied & program_params(m, m.parameters_by_name()).keys() for m in self.methods.values())
         return COMPILE_ALONE if reshaping else COMPILE_SHARED
 
@@ -161,7 +162,7 @@ class Plan:
     @cached_property
     def eigenvalues(self) -> list[float]:
         """Those of the training data, where they predict the answer: in a study of σ² that is ranked by the ELBO."""
-        if self.objective != ELBO or "sigma2" not in self.space.axis:
+        if self.objective.terms != ELBO.terms or "sigma2" not in self.space.axis:
             return []
         return eigenvalues(self.data, self.definition.value("preprocessing"))
 

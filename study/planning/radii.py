@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterable
 
-from study.base.text import format_value
+from study.base.text import format_value, label
 from trainables.config import Params, Role
 from trainables.data.splits import Data
+from trainables.errors import BadInput
 from trainables.method import Method
+from trainables.threat_model import NORMS, Linf, scoring_threat
 
-PHOTO_RADIUS = 8 / 255
 NEARLY_BLACK, NEARLY_WHITE = 8, 247
 FLAT_SHARE = 0.4
 """Digits and Fashion-MNIST have over half of their values at black or white, and CIFAR under a tenth."""
@@ -29,15 +30,28 @@ def radius_keys(methods: Iterable[type[Method]]) -> list[str]:
     return sorted(radii - others)
 
 
-def radii_for(data: Data, methods: Iterable[type[Method]], stated: Collection[str]) -> Params:
-    """Return the radii that the data decides: on photos, each one that the user has not `stated`."""
-    if not are_photos(data):
-        return {}
-    return {key: PHOTO_RADIUS for key in radius_keys(methods) if key not in stated}
+def radii_for(data: Data, norm: str, methods: Iterable[type[Method]], stated: Collection[str]) -> Params:
+    """Return the radii that the data and the norm decide, of those that the user has not `stated`."""
+    usual = NORMS[norm].photo_radius if are_photos(data) else NORMS[norm].digit_radius
+    return {key: usual for key in radius_keys(methods) if usual and key not in stated}
 
 
-def radii_in_words(eps: float, from_data: Params, asked: Collection[str], kept: Collection[str]) -> str:
-    taken = " ".join(f"{key}=8/255" for key in from_data) + ", since these images are photos"
+def refuse_unlimited_radii(params: Params, method: type[Method], data: Data) -> None:
+    threat = scoring_threat(params)
+    most = threat.unlimited_radius(data.shape)
+    for key in method.keys_with(Role.RADIUS):
+        if params[key] > most:
+            raise BadInput(
+                f"{key}={params[key]:g} is over {most:.4g}, at which any image of {data.name} can become any other "
+                f"in {threat.symbol}; pixels lie in 0..1"
+            )
+
+
+def radii_in_words(eps: float, norm: str, from_data: Params, asked: Collection[str], kept: Collection[str]) -> str:
+    if norm == Linf.norm:
+        taken = " ".join(f"{key}=8/255" for key in from_data) + ", since these images are photos"
+    else:
+        taken = f"{label(from_data)}, which is usual in {NORMS[norm].symbol} for such images"
     if "eps" in from_data:
         return taken
     if "eps" in asked:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from search_spaces import Arm
-from study.base.text import format_value, label
+from study.base.text import format_value, label, split_key
 from study.planning.distributions import Space, survey
 from study.planning.user_code import refusing_errors_of
 from study.storage.records import Configuration
@@ -21,6 +21,7 @@ class SearchSpace:
     axis: Space
     """It has the key `method` when the sweep compares several."""
     nuisance: Space
+    """One that is a single arm's own is named `ARM.KEY`, and takes the place of a shared `KEY` there."""
     fitted: Space
     """What TPE fits in the cells that have the values `fitted_where`."""
     fitted_where: Mapping[str, Value]
@@ -43,19 +44,32 @@ class SearchSpace:
 
     def arms_at(self, point: Params) -> list[tuple[Configuration, Arm]]:
         """Return the axis arm's configuration at these values, and then each baseline's."""
-        on_axis = self.configuration(point)
-        arm = next(arm for arm in self.arms if arm.name == on_axis.alias)
-        return [(on_axis, arm), *((self.configuration(point, baseline), baseline) for baseline in self.baselines)]
+        baselines = [(self.configuration(point, baseline), baseline) for baseline in self.baselines]
+        return [(self.configuration(point), self.arm_at(point)), *baselines]
 
-    def nuisance_of(self, baseline: Arm | None) -> Space:
-        """Return the nuisance parameters that apply to a baseline, or with None, to any arm on the axis."""
-        arms = [baseline] if baseline else self.arms
-        free = {key for arm in arms for key in arm.method.parameters_by_name() if key not in arm.pins}
-        return {key: choice for key, choice in self.nuisance.items() if key in free}
+    def arm_at(self, point: Params) -> Arm:
+        return next(arm for arm in self.arms if arm.name == point.get("method", arm.name))
+
+    def nuisance_of(self, arm: Arm | None) -> Space:
+        """Return the nuisance parameters that apply to an arm, or with None, to any arm on the axis."""
+        tuned: set[str] = set()
+        for each in [arm] if arm else self.arms:
+            free = each.method.parameters_by_name().keys() - each.pins.keys()
+            tuned.update(key for key in self.grid_nuisance_of(each) if split_key(key)[1] in free)
+        return {key: choice for key, choice in self.nuisance.items() if key in tuned}
+
+    def grid_nuisance_of(self, arm: Arm) -> Space:
+        """Return what an even grid draws this arm's points from. Keys that it lacks stay, so that points are shared."""
+        return {
+            key: choice
+            for key, choice in self.nuisance.items()
+            if split_key(key)[0] in ("", arm.name) and f"{arm.name}.{key}" not in self.nuisance
+        }
 
     def axis_of(self, baseline: Arm) -> list[str]:
-        """Return the axis keys that a baseline has and does not pin. Untuned in those, it would start behind."""
-        return [key for key in self.axis if key in baseline.method.parameters_by_name() and key not in baseline.pins]
+        """Return the axis keys that a baseline has no values of its own for. Untuned in those, it would be behind."""
+        free = baseline.method.parameters_by_name().keys() - baseline.pins.keys()
+        return [key for key in self.axis if key in free and f"{baseline.name}.{key}" not in self.nuisance]
 
     def fits(self, cell: Params) -> bool:
         """Whether the arm at these axis values has fitted parameters."""
@@ -65,10 +79,11 @@ class SearchSpace:
 
     def configuration(self, point: Params, baseline: Arm | None = None, sampled: bool = False) -> Configuration:
         """Return the configuration at these axis and nuisance values, of which it takes those that apply."""
-        arm = baseline or next(arm for arm in self.arms if arm.name == point.get("method", arm.name))
+        arm = baseline or self.arm_at(point)
         on_axis = {key: point[key] for key in (self.axis_of(baseline) if baseline else self.axis)}
         fitted = self.fitted if not baseline and self.fits(point) else {}
-        chosen = on_axis | {key: point[key] for key in self.nuisance_of(arm) | fitted}
+        varied = on_axis | {key: point[key] for key in self.nuisance_of(arm) | fitted}
+        chosen = {split_key(key)[1]: value for key, value in varied.items()}
         from_range = sampled and not fitted
         if baseline:
             name, arm_name = f"{baseline.name} {label(chosen)}".strip(), baseline.name
@@ -83,7 +98,7 @@ class SearchSpace:
             baseline=baseline is not None,
             sampled=sampled,
             from_range=from_range,
-            varied=list(chosen),
+            varied=list(varied),
         )
 
     def with_defaults(self, method: type[Method], values: Params) -> Params:

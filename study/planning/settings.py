@@ -10,7 +10,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from search_spaces.sweep import Setting
-from study.base.text import format_value, in_order, join_list
+from study.base.text import format_value, in_order, join_list, split_key
 from study.planning.commas import refuse_ambiguous
 from trainables.config import KINDS, PENALTY_BOUNDS, Value, bounded, check, is_optional, kind
 from trainables.errors import BadInput
@@ -36,7 +36,9 @@ def split_settings(typed: Iterable[str], names: Collection[str] = (), files: Col
         key, equals, value = (part.strip().strip("'\"") for part in plain.partition("="))
         if not (key and equals and value):
             raise BadInput(f"--set {text} is not KEY=VALUE; write, for example, --set epochs=10")
-        key = _as_declared(key.replace("-", "_"), [*names, *files])
+        arm, name = split_key(key)
+        name = _as_declared(name.strip().replace("-", "_"), [*names, *files])
+        key = f"{arm.strip()}.{name}" if arm else name
         if key in files:
             value = text.partition("=")[2].strip()
         values = settings.setdefault(key, [])

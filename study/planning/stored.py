@@ -31,6 +31,8 @@ class Kept:
     tuned: Space = field(default_factory=dict)
     fixed: dict[str, Params] = field(default_factory=dict)
     """These are keyed by the method's name."""
+    without_init: Collection[str] = ()
+    """The methods that started afresh while others took a checkpoint, as most did in format 1."""
 
     @property
     def keys(self) -> set[str]:
@@ -46,7 +48,7 @@ def built_in_as_stored(sweep: Sweep, history: History, typed: Collection[str]) -
     """Return a built-in sweep with the arms, the axis and the sizes that it had when the study was launched."""
     definition, stated = history.definition, {*typed, *history.launches[0].stated}
     scale = sweep.scales[definition.scale]
-    recipe = {**sweep.nuisance, **sweep.axis, **scale.settings}
+    recipe = sweep.settings_at(definition.scale)
 
     # The recipe's values are those of the latest launch in which the user did not give their own.
     axis: dict[str, Any] = {}
@@ -73,7 +75,8 @@ def built_in_as_stored(sweep: Sweep, history: History, typed: Collection[str]) -
         baselines=baselines,
         axis=axis,
         nuisance={},
-        objective=definition.objective.metric,
+        objective=definition.objective.terms,
+        at_least=definition.objective.floors,
         confirm_all=history.launches[-1].confirm_all,
         scales={definition.scale: replace(scale, **sizes, data=data, settings=own, arms={})},
     )
@@ -99,7 +102,9 @@ def kept_values(history: History, methods: Mapping[str, type[Method]], stated: C
         for key in (params.keys() & parameters.keys()) - free:
             if kind(parameters[key]) in KINDS and _has_our_default(methods[name], key):
                 fixed[name][key] = settings.value(parameters[key], str(params[key]))
-    return Kept(as_space({key: tuned for key, tuned in definition.tuned.items() if key not in free}), fixed)
+    afresh = [name for name, params in definition.fixed.items() if params.get("init") == "none"]
+    tuned = as_space({key: tuned for key, tuned in definition.tuned.items() if key not in free})
+    return Kept(tuned, fixed, afresh if len(afresh) < len(definition.fixed) else ())
 
 
 def _has_our_default(method: type[Method], key: str) -> bool:

@@ -1,4 +1,4 @@
-"""`--set init=CHECKPOINT`: a finished trial in place of a trial's first phases."""
+"""`--set init=CHECKPOINT`: trials that start from a finished trial's weights."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,30 +8,35 @@ from study.planning.distributions import Space, describe
 from study.planning.inputs import content_name
 from study.storage.records import Configuration
 from trainables.checkpoint import load_classifier
-from trainables.config import Params
+from trainables.config import Params, declaring_config
 from trainables.data.splits import Shape
 from trainables.errors import BadInput
-from trainables.method import METHODS
+from trainables.method import Method
 
 
 @dataclass(frozen=True)
 class WarmStart:
     content: bytes
-    method: str
+    method: type[Method]
     shape: Shape
     params: Params
-    """What the checkpoint decides for every arm, and `init`, which names it by content so that it may move."""
+    """What the checkpoint decides, and `init`, which names it by content so that it may move."""
+    replaces_pretraining: bool
+
+    def params_for(self, method: type[Method]) -> Params:
+        """Return those that mean in this method what they do in the checkpoint's."""
+        return {
+            key: value
+            for key, value in self.params.items()
+            if declaring_config(method.Config, key) is declaring_config(self.method.Config, key)
+        }
 
     def check(self, configuration: Configuration) -> None:
-        """Raise `BadInput` if this configuration takes an `init` and cannot start from this checkpoint."""
-        if "init" not in configuration.params:
-            return
-        method = METHODS[configuration.method]
-        method.check_warm_start(METHODS[self.method])
-        if not method.exact_warm_start:
+        """Where nothing pretrains, an arm must not be named for another pretraining than the checkpoint had."""
+        if not self.replaces_pretraining or configuration.params["init"] == "none":
             return
         wanted = {"method": configuration.method, **configuration.params}
-        for key, held in {"method": self.method, **self.params}.items():
+        for key, held in {"method": self.method.name, **self.params}.items():
             if wanted.get(key) != held:
                 raise BadInput(
                     f"init has {key}={format_value(held)} and the arm {configuration.arm} has "
@@ -40,15 +45,15 @@ class WarmStart:
                 )
 
 
-def read_warm_start(typed: str, chosen: Space) -> WarmStart:
+def read_warm_start(typed: str, chosen: Space, only_finetunes: bool) -> WarmStart:
     """`chosen` is what the user set or the axis varies, which the checkpoint must agree with."""
     path = Path(typed).expanduser()
     base = load_classifier(path).method
-    params = base.warm_start_params()
+    params = base.warm_start_params(only_finetunes)
     for key in params.keys() & chosen.keys():
         if describe(chosen[key]) != format_value(params[key]):
             raise BadInput(
                 f"{key}={describe(chosen[key])} contradicts init, which has {key}={format_value(params[key])}"
             )
     content = path.read_bytes()
-    return WarmStart(content, base.name, base.shape, params | {"init": content_name(content)})
+    return WarmStart(content, type(base), base.shape, params | {"init": content_name(content)}, only_finetunes)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from study.analysis.audits import Audit
 from study.analysis.exports import exported_tables
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict, judge
@@ -59,22 +58,18 @@ class Answer:
             "tracking_uri": self.store.tracking_uri,
             "best": best,
             "model": self.model,
-            "audit": _audit_as_json(audit) if audit else None,
-            "other_audits": {arm: _audit_as_json(other) for arm, other in self.verdict.other_audits.items()},
+            "audit": audit.to_json() if audit else None,
+            "other_audits": {arm: other.to_json() for arm, other in self.verdict.other_audits.items()},
             "verdict": self.verdict.sentences,
             "doubts": [doubt._asdict() for doubt in self.verdict.doubts],
             "scores": self.verdict.scores,
             "margins": [asdict(margin) for margin in self.verdict.margins],
             "runner_up": self.verdict.runner_up and asdict(self.verdict.runner_up),
+            "retrain": self.verdict.retrain,
             "ties": self.verdict.ties,
             "settled": self.verdict.settled,
             "references": self.verdict.references,
         }
-
-
-def _audit_as_json(audit: Audit) -> dict[str, Any]:
-    shown = {key: value for key, value in asdict(audit).items() if key not in ("examples", "is_of_winner")}
-    return shown | {"passed": audit.passed}
 
 
 def publish(store: Store, ledger: Ledger, drain: Callable[[Verdict], None] | None = None, pdf: bool = False) -> Answer:

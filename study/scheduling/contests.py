@@ -17,6 +17,7 @@ from study.base.text import in_order
 from study.planning.budgets import EVEN_GRID
 from study.planning.distributions import Space, grid_size, has_range, listed_values, points
 from study.planning.search_space import SearchSpace
+from study.scheduling.race_evidence import Evidence, contenders
 from study.scheduling.race_sampler import RaceStudy
 from study.storage.records import Configuration, Slot
 from trainables.config import Params
@@ -33,9 +34,7 @@ THREADS = ThreadpoolController()
 
 class Result(NamedTuple):
     slot: Slot
-    merit: float
-    disqualifies: bool
-    """Whether its configuration can no longer win."""
+    evidence: Evidence
 
 
 @dataclass(frozen=True)
@@ -81,18 +80,17 @@ class Contest:
 
     def posterior(self, results: Sequence[Result]) -> Posterior | None:
         """Return what the results say of this contest, or None while it has no score."""
-        tried, merits, may_lead = self._evidence(results)
+        own = [result for result in results if self.holds(result.slot)]
+        tried = [self.numbers[result.slot.configuration.name] for result in own]
+        merits = [result.evidence.merit for result in own]
         if not any(map(math.isfinite, merits)):
             return None
         with THREADS.limit(limits=1):
+            may_lead = contenders(self.candidates, tried, [result.evidence for result in own])
             return fit(self.candidates, tried, merits, may_lead)
 
     def choose(self, results: Sequence[Result], unread: Sequence[Slot]) -> Configuration:
-        told = {
-            slot.key: (self.numbers[slot.configuration.name], merit, disqualifies)
-            for slot, merit, disqualifies in results
-            if self.holds(slot)
-        }
+        told = {slot.key: (self.numbers[slot.configuration.name], seen) for slot, seen in results if self.holds(slot)}
         pending = {slot.key: self.numbers[slot.configuration.name] for slot in unread if self.holds(slot)}
         with THREADS.limit(limits=1):
             return self.configurations[self.study.ask(told, pending)]
@@ -105,13 +103,6 @@ class Contest:
     def first_of(self, arms: Collection[str]) -> Configuration:
         """Return the first of these arms, at the middle of its ranges."""
         return next(found for found in self.configurations if found.arm in arms)
-
-    def _evidence(self, results: Sequence[Result]) -> tuple[list[int], list[float], np.ndarray]:
-        own = [result for result in results if self.holds(result.slot)]
-        tried = [self.numbers[result.slot.configuration.name] for result in own]
-        may_lead = np.ones(len(self.configurations), bool)
-        may_lead[[number for number, result in zip(tried, own, strict=True) if result.disqualifies]] = False
-        return tried, [result.merit for result in own], may_lead
 
 
 def axis_contest(space: SearchSpace, axes: list[Space]) -> Contest:
@@ -134,13 +125,15 @@ def largest_tuning(slots: Sequence[Slot]) -> int:
 
 
 def _on_axis(space: SearchSpace, axis: Space) -> Iterator[Configuration]:
-    nuisance = space.nuisance_of(None)
     if has_range(axis):
-        yield from (space.configuration(point, sampled=True) for point in points(axis | nuisance, RANGE_POINTS))
+        drawn = points(axis | space.nuisance_of(None), RANGE_POINTS)
+        yield from (space.configuration(point, sampled=True) for point in drawn)
         return
-    usual, fitted = _spanning(nuisance), _spanning(nuisance | space.fitted)
+    usual = {arm.name: _spanning(space.nuisance_of(arm)) for arm in space.arms}
+    fitted = {arm.name: _spanning(space.nuisance_of(arm) | space.fitted) for arm in space.arms}
     for cell in _spanning(axis):
-        yield from (space.configuration(cell | point) for point in (fitted if space.fits(cell) else usual))
+        by_arm = fitted if space.fits(cell) else usual
+        yield from (space.configuration(cell | point) for point in by_arm[space.arm_at(cell).name])
 
 
 def _spanning(space: Space) -> list[Params]:

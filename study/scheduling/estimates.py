@@ -4,6 +4,7 @@ import os
 import resource
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -11,6 +12,7 @@ import torch
 from rich.filesize import decimal
 
 from study.base.text import label
+from study.planning.apart import run_apart
 from study.planning.plan import Plan
 from study.scheduling.schedule import Schedule
 from study.storage.records import Configuration
@@ -25,6 +27,8 @@ BOOKKEEPING = 50_000
 OVERHEAD = 2_000_000
 """Bytes of the report, the audit's slices and an empty database."""
 MOST_BUILT = 12
+OWN_SECONDS = 60.0
+"""A user's methods get no estimate if timing them takes longer."""
 TRAINING_COPIES = 4
 """Training holds the weights, their gradients and two moments."""
 
@@ -76,12 +80,17 @@ def _weight_bytes(plan: Plan, configuration: Configuration) -> int | None:
 def training_hours(schedule: Schedule, on_gpu: bool) -> float | None:
     """Return the hours that the trials left would take on one GPU or one core."""
     plan = schedule.plan
-    if not all(method.is_built_in() for method in plan.methods.values()):
-        return None  # A dry run must not run a user's loss.
     if schedule.is_timed:
         return None
+    if plan.own_methods:
+        return run_apart(partial(_timed_hours, schedule, on_gpu), OWN_SECONDS)
     if plan.gpu_share == 1 and not on_gpu:
         return None  # One step of a ResNet can take a minute.
+    return _timed_hours(schedule, on_gpu)
+
+
+def _timed_hours(schedule: Schedule, on_gpu: bool) -> float | None:
+    plan = schedule.plan
     tune_worker()
     data, timed, seconds = plan.data.to(best_device() if on_gpu else torch.device("cpu")), {}, []
     for configuration in _spread(schedule):

@@ -37,19 +37,20 @@ class Grid:
     def _listed_configurations(self) -> Iterator[Configuration]:
         """Every grid cell that is asked for and every baseline, each with the same nuisance points."""
         space, budget = self.space, min(MAX_TRIALS + 1, max(request.trials for request in self.requests))
-        nuisance_points = points(space.nuisance, budget)
-        self.require_within_limit(len(nuisance_points))
+        drawn = {arm.name: points(space.grid_nuisance_of(arm), budget) for arm in (*space.arms, *space.baselines)}
+        self.require_within_limit(max(map(len, drawn.values())))
         # A launch that resumes repeats an axis.
         for axis in {str(request.axis): as_space(request.axis) for request in self.requests}.values():
             if has_range(axis):
-                for baseline, point in product(space.baselines, points(space.nuisance | axis, budget)):
-                    yield space.configuration(point, baseline)
+                for arm in space.baselines:
+                    for point in points(space.grid_nuisance_of(arm) | axis, budget):
+                        yield space.configuration(point, arm)
                 continue
             self.require_within_limit(grid_size(axis))
-            cells = points(axis, grid_size(axis))
-            for arm, cell, point in product([None, *space.baselines], cells, nuisance_points):
-                if arm or not space.fits(cell):
-                    yield space.configuration(cell | point, arm)
+            for baseline, cell in product([None, *space.baselines], points(axis, grid_size(axis))):
+                if baseline or not space.fits(cell):
+                    arm = baseline or space.arm_at(cell)
+                    yield from (space.configuration(cell | point, baseline) for point in drawn[arm.name])
 
     def _ranges(self) -> list[tuple[Space, int]]:
         """Each space that TPE searches, with the most configurations that are asked of it."""

@@ -113,6 +113,8 @@ def _data_lines(data: Data) -> dict[str, str]:
     }
     if shared := [f"{count:,} of the {split} images" for split, count in data.overlap.items() if count]:
         lines["overlap"] = f"an earlier split also holds {' and '.join(shared)}"
+    if data.pretraining:
+        lines["pretraining"] = f"{len(data.pretraining.train):,} images of {data.pretraining.name}, without labels"
     if data.left_out:
         lines["left out"] = "; ".join(data.left_out)
     return lines

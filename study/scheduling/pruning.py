@@ -37,13 +37,14 @@ class Pruner:
     """A configuration's seeds are one unit: its first seed is judged, and the others share its fate."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.rule = MedianRule(ledger.definition.objective.direction)
+        self.objective = ledger.definition.objective
+        self.rule = MedianRule(self.objective.direction)
         for record in ledger.records:
             self.note(record)
 
     def note(self, record: Record) -> None:
-        """Call this once when a trial has ended."""
-        if record.state == "complete" and record.rungs:
+        """Call this once when a trial has ended. One that misses a floor sets no standard for the others."""
+        if record.state == "complete" and record.rungs and not self.objective.missed_floors(record.metrics):
             self.rule.note(_group(record.slot.configuration), record.rungs)
 
     def condemns(self, record: Record, rung: int) -> bool:

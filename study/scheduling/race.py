@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from dataclasses import asdict
 
+import numpy as np
+
 from study.analysis.race import USUAL_BUDGET, Estimate, RaceResult, tolerance
 from study.analysis.race_model import Posterior
 from study.analysis.ranking import Standing, best_per_arm, standings
@@ -13,6 +15,7 @@ from study.planning.distributions import as_space, has_range
 from study.planning.plan import Plan
 from study.scheduling.contests import Result, axis_contest, baseline_contest, largest_tuning
 from study.scheduling.race_budget import budget_in_force
+from study.scheduling.race_evidence import Evidence
 from study.scheduling.requests import last_finished_search, requests_in_force
 from study.scheduling.sampler import Sampler
 from study.scheduling.stage import unsettled
@@ -165,7 +168,7 @@ class RaceSearch:
         if self.listed_arms - {result.slot.configuration.arm for result in results}:
             return False
         posterior = self.axis.posterior(results)
-        return posterior is not None and posterior.is_settled(tolerance(self.plan.objective))
+        return posterior is not None and posterior.is_settled(self._tolerance(posterior))
 
     def _short_of_seeds(self) -> Configuration | None:
         """Return an arm's best configuration that has fewer seeds than `--seeds` asks for."""
@@ -181,9 +184,13 @@ class RaceSearch:
     def _result(self, slot: Slot) -> Result:
         objective = self.plan.objective
         alone = Standing([row(self.ledger, self.ledger.by_key[slot.key])], objective)
-        if alone.eligible:
-            return Result(slot, alone.merit, disqualifies=False)
-        return Result(slot, -math.inf, alone.at_chance or not objective.is_accuracy)
+        slacks = tuple(alone.mean(f"val/{name}") - floor for name, floor in objective.floors.items())
+        if alone.is_sound:
+            return Result(slot, Evidence(objective.merit(alone.score), slacks=slacks))
+        return Result(slot, Evidence(-math.inf, alone.at_chance or not objective.is_accuracy, slacks))
+
+    def _tolerance(self, posterior: Posterior) -> float:
+        return tolerance(self.plan.objective, float(posterior.mean[posterior.leader]))
 
     def _conclusion(self) -> RaceResult:
         objective, results = self.plan.objective, self._all_results()
@@ -196,10 +203,11 @@ class RaceSearch:
             if posterior := contest.posterior(results):
                 for name in dict.fromkeys(slot.configuration.name for slot in self.chosen if contest.holds(slot)):
                     estimates[name] = estimate(posterior, contest.numbers[name])
-        axis, within = self.axis.posterior(results), tolerance(objective)
+        axis = self.axis.posterior(results)
+        within = self._tolerance(axis) if axis else 0.0
         arm_estimates = {}
         if axis:
-            for number in axis.mean.argsort():  # An arm's best comes last.
+            for number in np.lexsort([axis.mean, axis.may_lead]):  # An arm's best comes last.
                 arm_estimates[self.axis.configurations[number].arm] = estimate(axis, number)
         rivals = {slot.configuration.arm for slot in self.chosen}
         if axis:

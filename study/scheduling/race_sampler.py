@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from study.analysis.race_model import Candidates
+from study.scheduling.race_evidence import Evidence, to_race_on
 from study.scheduling.race_policy import next_candidate
 
 CANDIDATE = "candidate"
 """A trial's one parameter: its candidate's number."""
-DISQUALIFIES = "disqualifies"
-"""The user attribute of a trial whose candidate can no longer win."""
+EVIDENCE = "evidence"
+"""The user attribute that holds what a trial showed besides its merit."""
 
 
 class RaceSampler(optuna.samplers.BaseSampler):
@@ -36,12 +36,13 @@ class RaceSampler(optuna.samplers.BaseSampler):
     ) -> int:
         complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         running = study.get_trials(deepcopy=False, states=[TrialState.RUNNING])
-        may_lead = np.ones(len(self.candidates), bool)
-        may_lead[[other.params[CANDIDATE] for other in complete if other.user_attrs.get(DISQUALIFIES)]] = False
+        tried = [other.params[CANDIDATE] for other in complete]
+        results = [Evidence(other.values[0], *other.user_attrs[EVIDENCE]) for other in complete]
+        merits, may_lead = to_race_on(self.candidates, tried, results)
         return next_candidate(
             self.candidates,
-            tried=[other.params[CANDIDATE] for other in complete],
-            merits=[other.values[0] for other in complete],
+            tried=tried,
+            merits=merits,
             pending=[other.params[CANDIDATE] for other in running if other.number != trial.number],
             may_lead=may_lead,
         )
@@ -54,18 +55,18 @@ class RaceStudy:
         self.sampler = RaceSampler(candidates)
         self._start()
 
-    def ask(self, told: dict[Any, tuple[int, float, bool]], pending: dict[Any, int]) -> int:
+    def ask(self, told: dict[Any, tuple[int, Evidence]], pending: dict[Any, int]) -> int:
         """Return the next candidate.
 
-        Both mappings are keyed by trial. `told` has its candidate, its merit and whether that disqualifies.
+        Both mappings are keyed by trial. `told` has its candidate and what it showed.
         """
         if not self.told <= told.keys():  # Optuna cannot take a result back.
             self._start()
-        for key, (candidate, merit, disqualifies) in told.items():
+        for key, (candidate, evidence) in told.items():
             if key not in self.told:
                 trial = self._trial(key, candidate)
-                trial.set_user_attr(DISQUALIFIES, disqualifies)
-                self.study.tell(trial, merit)
+                trial.set_user_attr(EVIDENCE, evidence[1:])
+                self.study.tell(trial, evidence.merit)
                 self.told.add(key)
         for key, candidate in pending.items():
             self._trial(key, candidate)

@@ -43,11 +43,15 @@ def _finished_cells(plan: Plan, history: History, request: Request) -> list[Para
         for configuration in history.configurations.values()
         if not (configuration.baseline or configuration.sampled) and contains(axis, configuration.values)
     }
-    nuisance_points = points(plan.space.nuisance, request.trials)
+    drawn = {arm.name: points(plan.space.grid_nuisance_of(arm), request.trials) for arm in plan.space.arms}
 
     def has_ended(point: Params) -> bool:
         name = plan.space.configuration(point).name
         records = (history.by_key.get((name, 0, seed)) for seed in range(request.seeds))
         return all(record is not None and record.state != "unfinished" for record in records)
 
-    return [cell for cell in started.values() if all(has_ended(cell | point) for point in nuisance_points)]
+    return [
+        cell
+        for cell in started.values()
+        if all(has_ended(cell | point) for point in drawn[plan.space.arm_at(cell).name])
+    ]

@@ -115,7 +115,7 @@ class Sampler:
                 return None
             records.append(record)
         (standing,) = standings([row(self.ledger, record) for record in records], self.plan.objective)
-        return self.plan.objective.worst if standing.at_chance else standing.score
+        return self.plan.objective.worst if standing.at_chance or standing.missed_floors else standing.score
 
     def _name(self, space: Space) -> str:
         return f"{self.plan.name} {label(varied(space))}"

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from study.analysis.definition import Dimension, dimensions_from_json, dimensions_to_json
 from study.analysis.looks import MAX_SEEDS
 from study.analysis.race import Budget
+from study.base.text import split_key
 from trainables.config import Params
 from trainables.training.messages import Point, State
 
@@ -114,12 +115,13 @@ class Configuration:
     from_range: bool
     """Whether it comes from a range on the axis, which makes it an arm of its own, and does not fit a cell."""
     varied: list[str]
-    """The parameters whose values the study chose, and not a pin or a default."""
+    """The parameters whose values the study chose, and not a pin or a default. An arm's own is `ARM.KEY`."""
 
     @property
     def values(self) -> Params:
         """Its parameters and its method, which can be an axis too."""
-        return {"method": self.alias, **self.params}
+        own = {key: self.params[split_key(key)[1]] for key in self.varied if split_key(key)[0]}
+        return {"method": self.alias, **self.params, **own}
 
 
 @dataclass(frozen=True)

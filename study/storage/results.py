@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from study.analysis.definition import Definition, Dimension
 from study.analysis.race import DEVIATION, ESTIMATE, RaceResult
 from study.analysis.table import About, Extension, Row, Table
-from study.base.text import command, in_order
+from study.base.text import command, format_value, in_order
 from study.storage.history import Outcome
 from study.storage.ledger import Ledger, is_whole
 from study.storage.records import Launch, Record
@@ -88,7 +88,7 @@ def estimated(cells: Row, race: RaceResult | None) -> Row:
 
 
 def _is_at_chance(ledger: Ledger, record: Record) -> bool:
-    if record.state != "complete" or not ledger.definition.objective.is_accuracy:
+    if record.state != "complete" or not ledger.definition.objective.attacked:
         return False
     return is_at_chance(record.metrics["val/clean_accuracy"], ledger.val_images, ledger.val_commonest)
 
@@ -215,11 +215,19 @@ def as_arrow(table: Table, run_ids: Mapping[int, str]) -> pa.Table:
     rows: list[Row] = [row | {"mlflow_run_id": run_ids.get(row["trial"])} for row in (*table.rows, *table.uncounted)]
     rows.sort(key=lambda row: row["trial"])
     others = sorted({key for row in rows for key in row} - COLUMNS.keys(), key=lambda key: ("/" in key, key))
-    columns = {key: pa.array([row.get(key) for row in rows], COLUMNS.get(key)) for key in (*COLUMNS, *others)}
+    columns = {
+        key: pa.array(_of_one_type([row.get(key) for row in rows]), COLUMNS.get(key)) for key in (*COLUMNS, *others)
+    }
     about = table.about
     shown = {"scale": about.scale, "data": about.data, "objective": about.objective.metric, "axis": about.axis}
     metadata = asdict(about) | shown | {"definition": about.definition.in_words()}
     return pa.table(columns, metadata={"study": json.dumps(metadata)})
+
+
+def _of_one_type(cells: list[Any]) -> list[Any]:
+    """Unrelated parameters of two methods can share a name, and so a column."""
+    types = {float if type(cell) is int else type(cell) for cell in cells if cell is not None}
+    return [None if cell is None else format_value(cell) for cell in cells] if len(types) > 1 else cells
 
 
 def write_parquet(table: Table, run_ids: Mapping[int, str], folder: Path) -> Path:

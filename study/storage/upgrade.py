@@ -13,7 +13,7 @@ from study.analysis.definition import FINGERPRINT, SOURCE, ArmDefinition, Defini
 from study.base.text import format_value, in_order
 from study.storage.records import Configuration, Launch, Request
 from trainables.config import Params
-from trainables.objective import OBJECTIVES
+from trainables.objective import Objective
 
 NUMBER = r"-?[0-9.]+(?:e[+-][0-9]+)?"
 LITERALS = {"true": True, "false": False, "None": None}
@@ -28,7 +28,7 @@ def upgrade_definition(words: dict[str, str]) -> Definition:
         arms=arms,
         baselines=baselines,
         axis=words.pop("axis").split(", "),
-        objective=OBJECTIVES[words.pop("objective")],
+        objective=Objective((words.pop("objective"),)),
         scale=words.pop("scale"),
         data=words.pop("data"),
         data_fingerprint=words.pop(FINGERPRINT),
@@ -81,6 +81,8 @@ def upgrade_configuration(stored: dict[str, Any], definition: Definition) -> Con
         for key, value in configuration.params.items():
             if key in params and params[key] != value and format_value(params[key]) == format_value(value):
                 params[key] = value
+    if "init" not in configuration.params and configuration.method in definition.fixed:
+        definition.fixed[configuration.method]["init"] = "none"  # Only some methods took a checkpoint then.
     for number, arm in enumerate(definition.arms):
         if arm.name == configuration.alias and arm.method != configuration.method:  # It had a name and no pins.
             definition.arms[number] = replace(arm, method=configuration.method)

@@ -43,6 +43,9 @@ def saved_view(ledger: Ledger) -> str:
         "compareRunSections": [{"uuid": "study", "name": "Study", "display": True, "isReordered": True, "columns": 2}],
         "compareRunCharts": [card | chart | {"uuid": f"study-{number}"} for number, chart in enumerate(charts)],
     }
+    if objective.floors:
+        floors = [f"metrics.`val/{name}` >= {floor:f}" for name, floor in objective.floors.items()]
+        state["searchFilter"] = " and ".join(floors)
     return json.dumps({"name": "Best first", "createdAt": ledger.created_ms, "state": json.dumps(state)})
 
 

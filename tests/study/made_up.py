@@ -43,7 +43,7 @@ class Launcher:
         given = launch.make_context("launch", shlex.split(line.removeprefix("python -m study.launch"))).params
         flags = {
             key: given[key] for key in ("scale", "data", "seeds", "trials", "budget", "audit_size", "name", "prune")
-        }
+        } | {key: given[key] for key in ("objective", "at_least")}
         options = flags | {key: given[key] for key in ("sweep", "confirm_seeds", "no_confirm")}
         flags["confirm_seeds"] = 0 if given["no_confirm"] else given["confirm_seeds"]
         plan = make_plan(

@@ -29,6 +29,8 @@ class Attack:
     settings: Mapping[str, Value] = field(default_factory=dict)
     limit: Limit = Limit.BALL
     needs_color: bool = False
+    needs_encoder: bool = False
+    """Whether it takes the encoder in place of the classifier."""
     draws: int = 1
     """Runs whose accuracies are averaged."""
     slice: int = 250
@@ -41,6 +43,8 @@ ATTACKS = {
     "pgd": Attack("gradient.ascend", {"steps": 20, "restarts": 1}),
     "pgd-strong": Attack("gradient.ascend", {"steps": 50, "restarts": 10}),
     "cw-linf": Attack("gradient.ascend", {"steps": 50, "restarts": 1, "loss": "margin"}),
+    "pgd-margin": Attack("gradient.ascend", {"steps": 50, "restarts": 1, "loss": "margin"}),
+    "embedding": Attack("embedding.displace", {"steps": 20, "reach": 5}, needs_encoder=True),
     "autoattack": Attack("libraries.autoattack"),
     "cw-l2": Attack("libraries.cw_l2", {"bisections": 6, "steps": 200}, limit=Limit.NEAREST),
     "one-pixel": Attack(

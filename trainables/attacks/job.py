@@ -49,8 +49,9 @@ def run_attack(
     """Attack a frozen copy of `model`, in float32. Given a `surrogate`, attack that and show the result to `model`."""
     module, _, function = attack.function.partition(".")
     run = getattr(import_module(f"trainables.attacks.{module}"), function)
+    stand_in = model.get_submodule("encoder") if attack.needs_encoder else surrogate
     model = frozen(model).to(x.device)
-    target = frozen(surrogate).to(x.device) if surrogate else model
+    target = frozen(stand_in).to(x.device) if stand_in else model
     predicted, robust = model(x).argmax(1), []
     clean = predicted == labels
     can_move = attack.limit is not Limit.BALL or threat.radius > 0

@@ -50,9 +50,8 @@ class Decoder:
         places = [self._places[row] for row in rows.tolist()]
         first = places[0][0]
         if places == [(first, place) for place in range(len(self._batches[first]))]:
-            return self._batches[first]  # the usual case, which needs no second copy in memory
-        images = torch.stack([self._batches[batch].images[place] for batch, place in places])
-        return Split(images, {TASK: self.labels[rows]})
+            return self._batches[first]  # the usual case, which needs no second copy
+        return self.pool.at(rows.tolist(), (self._batches[batch].images[place].numpy() for batch, place in places))
 
 
 class Sieve:

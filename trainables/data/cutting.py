@@ -20,6 +20,8 @@ class Wanted:
     name: str
     sizes: Mapping[str, int]
     required: Collection[str]
+    side: int = 0
+    """The side of the square to resize images to; 0 leaves that to the data."""
 
     def fit(self, key: str, available: int) -> int:
         if key in self.required and self.sizes[key] > available:

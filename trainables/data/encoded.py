@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import islice
-from math import prod
+from itertools import batched, islice
+from math import ceil
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -16,12 +16,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from trainables.data.bit_depth import deep_peak, fill_only_low_bits, in_eight_bits
-from trainables.data.source import cached
+from trainables.data.image_cache import cached_split
 from trainables.data.splits import Shape, Split
 from trainables.errors import BadInput
 
-MOST_BYTES = 8 * 2**30
-"""Of one decoded split. Every worker holds all three."""
 AT_ONCE = 64
 """Encoded images in memory."""
 MOST_PIXELS = 90_000_000
@@ -39,11 +37,16 @@ class Unusable(Exception):
 
 class ImageFile(NamedTuple):
     name: str
-    content: Path | IO[bytes]
+    content: Path | IO[bytes] | np.ndarray
+    """An array is `[H, W, C]`, of uint8."""
 
 
 class ImageReader(Protocol):
     """Where encoded images lie."""
+
+    @property
+    def identity(self) -> str:
+        """What tells these images from others that have the same `files`."""
 
     def take(self, rows: list[int]) -> Iterable[ImageFile]:
         """`rows` ascend."""
@@ -55,6 +58,7 @@ class ImageReader(Protocol):
 @dataclass(frozen=True)
 class Files:
     paths: Sequence[Path]
+    identity: str = ""
 
     def take(self, rows: list[int]) -> list[ImageFile]:
         return [ImageFile(str(path), path) for path in self.files(rows)]
@@ -80,26 +84,25 @@ class Encoded:
     def __getitem__(self, taken: slice | Tensor) -> Split:
         return self.at(self.rows[taken].tolist())
 
-    def at(self, rows: list[int]) -> Split:
-        """The images at these rows of the reader."""
-        if (size := len(rows) * prod(self.shape)) > MOST_BYTES:
-            raise BadInput(
-                f"{len(rows):,} images of shape {self.shape} need {size / 2**30:.1f} GiB and a split may have "
-                f"{MOST_BYTES / 2**30:g}; lower train_size to {MOST_BYTES // prod(self.shape)}"
-            )
+    def at(self, rows: list[int], known: Iterable[np.ndarray] | None = None) -> Split:
+        """Return the images at these rows of the reader. `known` has them in order, if they are decoded already."""
 
-        def decode() -> dict[str, Tensor]:
-            images, order = np.empty((len(rows), *self.shape), np.uint8), np.argsort(rows)
-            peaks = {}
-            for place, decoded in zip(order, read_each(self._pixels, self.reader.take(sorted(rows))), strict=True):
-                images[place], peak = decoded
+        def decode() -> Iterator[tuple[int, np.ndarray]]:
+            peaks, files = {}, self.reader.take(sorted(rows))
+            for place, (image, peak) in zip(np.argsort(rows), in_threads(self._decoded, files), strict=True):
+                yield int(place), image
                 if peak is not None:
                     peaks[rows[place]] = peak
             self._refuse_unfilled_bits(peaks)
-            return {"images": torch.from_numpy(images)}
 
-        images = cached(f"decoded-{fingerprint(self.reader, rows, self.shape, self.crop)}", decode)["images"]
-        return Split(images, {task: labels[rows] for task, labels in self.labels.items()})
+        key = fingerprint(self.reader, rows, self.shape, self.crop)
+        labels = {task: labels[rows] for task, labels in self.labels.items()}
+        return cached_split(key, self.shape, labels, decode if known is None else lambda: enumerate(known))
+
+    def _decoded(self, file: ImageFile) -> tuple[np.ndarray, int | None]:
+        if isinstance(file.content, np.ndarray) and (image := file.content.transpose(2, 0, 1)).shape == self.shape:
+            return image, None
+        return read_image(self._pixels, file)
 
     def _refuse_unfilled_bits(self, peaks: dict[int, int]) -> None:
         """The file does not say how many bits its camera filled, and a wrong guess would change what eps means."""
@@ -134,27 +137,32 @@ class Encoded:
         return np.asarray(image).reshape(height, width, channels).transpose(2, 0, 1), peak
 
 
-def read_each[Result](read: Callable[[Image.Image], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
-    def read_one(file: ImageFile) -> Result:
-        try:
-            # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that lies on its side.
-            with file.content.open("rb") if isinstance(file.content, Path) else file.content as content:
-                if content.read(12)[4:] in HEIC_BRANDS:
-                    raise Unusable("is a HEIC photo, which cannot be decoded; convert such photos to JPEG or PNG")
-                with Image.open(content) as image:
-                    return read(image)
-        except Unusable as error:
-            raise BadInput(f"{file.name} {error}") from error
-        except MemoryError as error:
-            raise BadInput(f"{file.name} is too large to decode in the memory left; shrink or remove it") from error
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
-            raise BadInput(f"cannot read {file.name} ({cause}); repair or remove it") from error
+def read_image[Result](read: Callable[[Image.Image], Result], file: ImageFile) -> Result:
+    try:
+        if isinstance(file.content, np.ndarray):
+            return read(Image.fromarray(file.content[..., 0] if file.content.shape[2] == 1 else file.content))
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and garbles one that lies on its side.
+        with file.content.open("rb") if isinstance(file.content, Path) else file.content as content:
+            if content.read(12)[4:] in HEIC_BRANDS:
+                raise Unusable("is a HEIC photo, which cannot be decoded; convert such photos to JPEG or PNG")
+            with Image.open(content) as image:
+                return read(image)
+    except Unusable as error:
+        raise BadInput(f"{file.name} {error}") from error
+    except MemoryError as error:
+        raise BadInput(f"{file.name} is too large to decode in the memory left; shrink or remove it") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise BadInput(f"cannot read {file.name} ({cause}); repair or remove it") from error
 
-    waiting = iter(files)
-    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+
+def in_threads[Result](read: Callable[[ImageFile], Result], files: Iterable[ImageFile]) -> Iterator[Result]:
+    """Each thread takes a share of a batch at once, since handing over a small image costs more than decoding it."""
+    waiting, count = iter(files), torch.get_num_threads()
+    with ThreadPoolExecutor(count) as threads:
         while batch := list(islice(waiting, AT_ONCE)):
-            yield from threads.map(read_one, batch)
+            for results in threads.map(lambda share: list(map(read, share)), batched(batch, ceil(len(batch) / count))):
+                yield from results
 
 
 def fingerprint(reader: ImageReader, rows: list[int], *settings: object) -> str:
@@ -162,4 +170,4 @@ def fingerprint(reader: ImageReader, rows: list[int], *settings: object) -> str:
         stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in reader.files(rows)]
     except OSError as error:
         raise BadInput(f"cannot read {error.filename} ({error.strerror})") from error
-    return sha256(repr((DECODER_VERSION, stamps, rows, settings)).encode()).hexdigest()[:16]
+    return sha256(repr((DECODER_VERSION, reader.identity, stamps, rows, settings)).encode()).hexdigest()[:16]

@@ -14,6 +14,7 @@ from trainables.data.split_names import (
     differ_by_split,
     is_spare,
     splits_named,
+    words,
 )
 from trainables.data.walking import Tree, composed
 from trainables.errors import BadInput
@@ -27,7 +28,8 @@ class NoClassFolders(BadInput):
     def __init__(self, folder: Path) -> None:
         super().__init__(
             f"the images of {folder} are in no class folders, or all in one; "
-            "put each in a folder named for its class, as in train/cat/1.jpg and train/dog/2.jpg"
+            "put each in a folder named for its class, as in train/cat/1.jpg and train/dog/2.jpg, "
+            "or add a CSV of their names and labels"
         )
 
 
@@ -82,6 +84,9 @@ def list_folders(root: Folder) -> Contents:
         origin = a_few([f"{folder.path.relative_to(root.path.parent)}/" for folder in folders])
         contents.splits[split] = _listing(folders, origin)
     contents.left_out = [f"{name}/ ({reason})" for name, reason in unused.items()]
+    for name in (name for name in unused if words(name) & UNLABELLED_WORDS):
+        images = top.inner[name].all_images()
+        contents.unlabelled.append(Listing(Files(images), [None] * len(images), f"{name}/"))
     listed = sum(len(listing.labels) for listing in contents.splits.values())
     if loose := len(root.all_images()) - listed - sum(len(top.inner[name].all_images()) for name in unused):
         contents.left_out.append(f"{counted(loose, 'image')} in no class folder")

@@ -22,6 +22,8 @@ class Contents:
     """All that a user's path holds."""
 
     splits: dict[str, Listing] = field(default_factory=dict)
+    unlabelled: list[Listing] = field(default_factory=list)
+    """Images that are named as having no labels, and are in no split."""
     left_out: list[str] = field(default_factory=list)
     class_order: list[str] = field(default_factory=list)
     """The classes as the files number them, if they do."""

@@ -1,7 +1,8 @@
-"""A user's own images, from folders or Parquet, as a `Data`."""
+"""A user's own images, in any layout, as a `Data`."""
 
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median_low
 
@@ -11,15 +12,14 @@ from torch import Tensor
 
 from trainables.data.copies import Decoder, count_overlap
 from trainables.data.cutting import CUT, Wanted
-from trainables.data.encoded import Encoded, fingerprint, read_each
-from trainables.data.folders import NoClassFolders, image_folders, list_folders
+from trainables.data.encoded import Encoded, fingerprint, in_threads, read_image
+from trainables.data.layouts import too_few
 from trainables.data.listing import Contents, Listing
 from trainables.data.own_splits import FEWEST_IMAGES, choose_evenly, cut_without_copies
-from trainables.data.phrases import a_few, counted
+from trainables.data.phrases import counted
 from trainables.data.source import TASK, cached
-from trainables.data.splits import Data, Shape
-from trainables.data.spreading import in_turns
-from trainables.data.walking import walk
+from trainables.data.splits import Data, Shape, Split
+from trainables.data.spreading import in_turns, staggered
 from trainables.errors import BadInput
 
 INSPECTED = 500
@@ -27,14 +27,14 @@ LARGEST_KEPT, LARGEST_MADE = 96, 64
 """Sides: images of one size up to the first are kept as they are; others become squares of at most the second."""
 
 
-def load_own(path: Path, wanted: Wanted) -> Data:
-    contents = _list(path)
+def load_own(contents: Contents, source: object, wanted: Wanted) -> Data:
+    """`source` is the path, or what messages call a `Dataset`."""
     listings, unlabelled = _labelled(contents.splits)
-    names = _class_names(path, listings, contents.class_order)
+    names = _class_names(source, listings, contents.class_order)
     if "val" in listings and "test" not in listings:
         listings["test"] = listings.pop("val")
     pools = {split: _pool(listing, names) for split, listing in listings.items()}
-    shape = _common_shape(pools["train"])
+    shape = common_shape(pools["train"], wanted.side)
     pools, choices = choose_evenly({split: replace(pool, shape=shape) for split, pool in pools.items()}, wanted)
 
     training = Decoder(pools["train"])
@@ -56,7 +56,7 @@ def load_own(path: Path, wanted: Wanted) -> Data:
         {TASK: len(names)},
         source_rows=rows["train"].clone(),
         class_names=names,
-        path=str(path),
+        path=str(source) if isinstance(source, Path) else None,
         origins={split: listings[split].origin if split in listings else CUT for split in decoders},
         left_out=[*contents.left_out, *unlabelled, *copies],
         overlap={
@@ -66,35 +66,29 @@ def load_own(path: Path, wanted: Wanted) -> Data:
     )
 
 
-def _list(path: Path) -> Contents:
-    if not path.is_dir():
-        return _list_tables(path, [path])
-    tree, links = walk(path)
-    tables = []
-    for parts, names in tree.items():
-        tables += [path.joinpath(*parts, name) for name in names if name.lower().endswith(".parquet")]
-    folders = image_folders(path, tree)
-    images = len(folders.all_images())
-    if not tables and not images:
-        raise _too_few(path)
-    if tables and images - len(folders.images) < FEWEST_IMAGES:
-        contents = _list_tables(path, tables)
-    else:
-        try:
-            contents = list_folders(folders)
-        except NoClassFolders:
-            if not tables:
-                raise
-            contents = _list_tables(path, tables)
-    if links:
-        contents.left_out.append(f"links to folders that were read already ({a_few(links)})")
-    return contents
+def load_own_for_scoring(contents: Contents, source: object, wanted: Wanted) -> Data:
+    """For a model that was trained elsewhere: where there are no splits, every image may be a test image."""
+    listings, _ = _labelled(contents.splits)
+    held_out = listings.get("test") or listings.get("val") or listings.get("train")
+    if held_out is None:
+        raise too_few(source)
+    names = _class_names(source, {"train": held_out} | listings, contents.class_order)
+    pool = _pool(held_out, names)
+    pool = replace(pool, shape=common_shape(pool, wanted.side), rows=staggered(pool.rows, pool.labels[TASK]))
+    test = pool[: wanted.sizes["test_size"]]
+    return Data(wanted.name, test[:0], test[:0], test, {TASK: len(names)}, class_names=names)
 
 
-def _list_tables(root: Path, files: list[Path]) -> Contents:
-    from trainables.data.parquet import list_parquet  # late, since folders do without pyarrow
-
-    return list_parquet(root, files)
+def load_unlabelled(contents: Contents, shape: Shape) -> list[Split]:
+    """Return the images that have no label and are held out of no split, with labels of -1."""
+    splits = []
+    for listing in filter(None, [contents.splits.get("train"), *contents.unlabelled]):
+        every = listing in contents.unlabelled
+        rows = [row for row, label in enumerate(listing.labels) if every or label is None]
+        if rows:
+            labels = {TASK: torch.full((len(listing.labels),), -1)}
+            splits.append(Encoded(listing.reader, labels, torch.tensor(rows), shape).at(rows))
+    return splits
 
 
 def _labelled(listings: dict[str, Listing]) -> tuple[dict[str, Listing], list[str]]:
@@ -109,11 +103,11 @@ def _labelled(listings: dict[str, Listing]) -> tuple[dict[str, Listing], list[st
     return kept, left_out
 
 
-def _class_names(path: Path, listings: dict[str, Listing], order: list[str]) -> list[str]:
+def _class_names(path: object, listings: dict[str, Listing], order: list[str]) -> list[str]:
     """Training's classes, in the order that numbers them."""
     labels = [label for label in listings["train"].labels if label is not None] if "train" in listings else []
     if len(labels) < FEWEST_IMAGES:
-        raise _too_few(path)
+        raise too_few(path)
     classes = set(labels)
     if len(classes) < 2:
         raise BadInput(f"the training images of {path} all have the class {labels[0]}; a probe needs two or more")
@@ -133,15 +127,11 @@ def _pool(listing: Listing, names: list[str]) -> Encoded:
     return Encoded(listing.reader, {TASK: labels}, in_turns((labels >= 0).nonzero().flatten(), labels), ())
 
 
-def _too_few(path: Path) -> BadInput:
-    return BadInput(f"{path} needs at least {FEWEST_IMAGES} training images, in class folders or labelled Parquet")
-
-
 def _numbers_by_value(name: str) -> tuple[bool, int, str]:
     return (False, int(name), name) if re.fullmatch(r"-?[0-9]{1,18}", name) else (True, 0, name)
 
 
-def _common_shape(pool: Encoded) -> Shape:
+def common_shape(pool: Encoded, side: int) -> Shape:
     rows = sorted(pool.rows[:INSPECTED].tolist())
 
     def inspect(image: Image.Image) -> tuple[bool, int, int]:
@@ -150,10 +140,11 @@ def _common_shape(pool: Encoded) -> Shape:
         return grey, *(image if max(image.size) > LARGEST_KEPT else ImageOps.exif_transpose(image)).size
 
     def decide() -> dict[str, Tensor]:
-        found = list(read_each(inspect, pool.reader.take(rows)))
+        found = list(in_threads(partial(read_image, inspect), pool.reader.take(rows)))
         sizes = [(height, width) for _, width, height in found]
         kept = len(set(sizes)) == 1 and max(sizes[0]) <= LARGEST_KEPT
         size = sizes[0] if kept else [min(median_low(map(min, sizes)), LARGEST_MADE)] * 2
         return {"shape": torch.tensor([1 if all(grey for grey, *_ in found) else 3, *size])}
 
-    return tuple(cached(f"shape-{fingerprint(pool.reader, rows)}", decide)["shape"].tolist())
+    channels, height, width = cached(f"shape-{fingerprint(pool.reader, rows)}", decide)["shape"].tolist()
+    return (channels, side, side) if side else (channels, height, width)

@@ -36,7 +36,7 @@ def cut_without_copies(
     """
     rows = {"train": choices["train"].taken, "val": choices["val"].taken}
     for taken in rows.values():
-        decoder.identities(taken)  # one by one, since the limit on memory is for each split
+        decoder.identities(taken)  # one by one, so that each split is decoded into a file of its own
     together = torch.cat(list(rows.values()))
     sieve = Sieve(decoder)
     sieve.take(together, len(together))

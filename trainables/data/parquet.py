@@ -4,11 +4,9 @@ import io
 import json
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import isnan
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from trainables.data.encoded import AT_ONCE, ImageFile
+from trainables.data.labels import LABEL_COLUMNS, Label, as_label, classes_of, distinct, is_signed
 from trainables.data.listing import Contents, Listing
 from trainables.data.phrases import a_few
 from trainables.data.split_names import assign_splits, is_spare, splits_named, words
 from trainables.errors import BadInput
 
-LABEL_COLUMNS = ("label", "labels", "fine_label", "class", "target")
 SHARD_NUMBER = re.compile(r"-\d+-of-\d+.*")
 
 
@@ -30,7 +28,7 @@ class Table(NamedTuple):
 
     path: Path
     image_column: str
-    labels: list[int | str | None]
+    labels: list[Label]
     class_names: list[str]
     """What the labels stand for, if the file says so."""
 
@@ -40,6 +38,7 @@ class Column:
     """The images of a split's files, one file after another."""
 
     tables: list[Table]
+    identity: str = ""
 
     def take(self, rows: list[int]) -> Iterator[ImageFile]:
         """In one pass, so that a set may be larger than memory."""
@@ -61,9 +60,7 @@ def list_parquet(root: Path, files: list[Path]) -> Contents:
     tables = {split: list(map(_read, paths[split])) for split in ("train", "val", "test") if split in paths}
     every_table = [table for shards in tables.values() for table in shards]
     class_order = list(dict.fromkeys(name for table in every_table for name in table.class_names))
-    # The hub writes -1 for "no label". It is a class only in -1 and 1, or among other negative numbers.
-    numbers = {label for table in every_table for label in table.labels if isinstance(label, int)}
-    signed = not class_order and (numbers == {-1, 1} or min(numbers, default=0) < -1)
+    signed = not class_order and is_signed(label for table in every_table for label in table.labels)
 
     def origin(paths: list[Path]) -> str:
         return a_few([path.name if path == root else str(path.relative_to(root)) for path in paths], 2)
@@ -73,7 +70,7 @@ def list_parquet(root: Path, files: list[Path]) -> Contents:
         secret = all(label == -1 for table in shards for label in table.labels)
         labels: list[str | None] = []
         for table in shards:
-            labels += _classes(table, table.class_names or class_order, signed and not secret)
+            labels += classes_of(table.labels, table.class_names or class_order, signed and not secret, table.path)
         contents.splits[split] = Listing(Column(shards), labels, origin(paths[split]))
     used = {table.path for table in every_table}
     if unused := [str(file.relative_to(root)) for file in files if file not in used]:
@@ -84,11 +81,11 @@ def list_parquet(root: Path, files: list[Path]) -> Contents:
 def _by_split(root: Path, files: list[Path]) -> dict[str, list[Path]]:
     """A file's name gives its split, or else a folder above it does."""
     names = {file: _split_name(root, file) for file in files}
-    distinct = sorted(set(names.values()))
-    assigned = assign_splits(distinct, root) if len(distinct) > 1 else {"train": distinct}
+    stems = sorted(set(names.values()))
+    assigned = assign_splits(stems, root) if len(stems) > 1 else {"train": stems}
     if "train" not in assigned:
         # Files that name no split are for training, unless one of them may be a split with a name of its own.
-        assigned["train"] = [name for name in distinct if not splits_named(name) and not is_spare(name)]
+        assigned["train"] = [name for name in stems if not splits_named(name) and not is_spare(name)]
         from_the_hub = any(SHARD_NUMBER.search(file.stem) for file in files)
         if len(set(map(words, assigned["train"]))) > 1 and (from_the_hub or len(assigned) > 1):
             raise BadInput(
@@ -121,46 +118,17 @@ def _read(path: Path) -> Table:
                 "write it so, or give --data class folders of image files"
             )
         values = file.read(labels)[0].to_pylist()
-    return Table(
-        path, images[0], [_label(value, row, path) for row, value in enumerate(values)], _class_names(schema, labels[0])
-    )
-
-
-def _label(value: object, row: int, path: Path) -> int | str | None:
-    if isinstance(value, int):
-        return value
-    if isinstance(value, str):
-        return value if value.strip() else None
-    if value is None or (isinstance(value, float) and isnan(value)):
-        return None
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    raise BadInput(f"row {row} of {path} has the label {a_few([str(value)])}; a label is a whole number or a name")
+    of_rows = [as_label(value, f"row {row} of {path}") for row, value in enumerate(values)]
+    return Table(path, images[0], of_rows, _class_names(schema, labels[0]))
 
 
 def _class_names(schema: pa.Schema, column: str) -> list[str]:
-    """The names of a Hugging Face `ClassLabel`. Two classes of one name stay apart, as ImageNet's cranes must."""
+    """The names of a Hugging Face `ClassLabel`."""
     try:
         names = list(map(str, json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]["names"]))
     except (KeyError, TypeError, ValueError):
         return []
-    counts = Counter(names)
-    return [name if counts[name] == 1 else f"{name} ({number})" for number, name in enumerate(names)]
-
-
-def _classes(table: Table, names: list[str], signed: bool) -> list[str | None]:
-    """The name of each row's class."""
-    classes: dict[int | str | None, str | None] = {}
-    for label in set(table.labels):
-        if label is None or (label == -1 and not signed):
-            classes[label] = None
-        elif isinstance(label, str) or not names:
-            classes[label] = str(label)
-        elif 0 <= label < len(names):
-            classes[label] = names[label]
-        else:
-            raise BadInput(f"{table.path} has the label {label}, but only 0 to {len(names) - 1} have names; correct it")
-    return [classes[label] for label in table.labels]
+    return distinct(names)
 
 
 def _holds_images(kind: pa.DataType) -> bool:

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 
 from trainables.data.encoded import Encoded, Files
 from trainables.data.source import TASK, Source, data_folder, download_if_missing
@@ -67,7 +66,7 @@ def celeba() -> Source:
 
 
 def stl10() -> Source:
-    """The labelled images, at CIFAR's 32×32. torchvision would also checksum 2.6 GB of unlabelled ones."""
+    """The labelled images, by default at CIFAR's size. torchvision would also checksum 2.6 GB of unlabelled ones."""
     folder = data_folder() / "stl10_binary"
     pairs = [(folder / f"{part}_X.bin", folder / f"{part}_y.bin") for part in ("train", "test")]
     download_if_missing("STL10", [path for pair in pairs for path in pair])
@@ -80,6 +79,5 @@ def stl10() -> Source:
             raise BadInput(
                 f"cannot read {images} with its labels ({error}); delete {folder} to download again"
             ) from error
-        small = F.interpolate(by_column.mT, (32, 32), mode="bilinear", antialias=True)
-        splits.append(Split(small.contiguous(), {TASK: classes}))
-    return Source(splits[0], splits[1], mirrors=True, class_names=STL10_CLASSES)
+        splits.append(Split(by_column.mT, {TASK: classes}))
+    return Source(splits[0], splits[1], mirrors=True, class_names=STL10_CLASSES, side=32)

@@ -39,6 +39,8 @@ class Source:
     class_names: list[str] | None = None
     origin: str | None = None
     """Where the images come from, in a set that has no official splits."""
+    side: int = 0
+    """The side that images are resized to unless the study names another; 0 keeps theirs."""
 
 
 def data_folder() -> Path:

@@ -12,6 +12,7 @@ from trainables.data.splits import Data
 
 MAX_PIXELS = 4096
 """Above this, a full covariance takes minutes and gigabytes."""
+MOST_VALUES = 2**27
 
 
 class Spectrum(NamedTuple):
@@ -37,9 +38,10 @@ def principal_axes(data: Data, preprocessing: str) -> Spectrum:
 
 
 def eigenvalues(data: Data, preprocessing: str) -> list[float]:
-    """Return them largest first. For images of over `MAX_PIXELS` values, they are estimated from that many images."""
+    """Return them largest first. For images of over `MAX_PIXELS` values, they come from at most that many images."""
     if math.prod(data.shape) <= MAX_PIXELS:
         return principal_axes(data, preprocessing).variances.tolist()
-    y = PREPROCESSING[preprocessing].observe(data, "train", slice(MAX_PIXELS)).y.flatten(1).double()
+    images = min(MAX_PIXELS, MOST_VALUES // math.prod(data.shape))
+    y = PREPROCESSING[preprocessing].observe(data, "train", slice(images)).y.flatten(1).double()
     centred = y - y.mean(0)
     return torch.linalg.eigvalsh(centred @ centred.T / len(y)).flip(0).clamp(min=0).tolist()

@@ -1,7 +1,9 @@
-"""A data set in memory."""
+"""A data set, in memory or mapped from the cache."""
 
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from math import prod
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -14,11 +16,16 @@ Shape = tuple[int, ...]
 """Channels, height and width."""
 
 CHUNK = 500
-"""Images at a time when a whole split is scored."""
+"""Images at a time when a whole split is scored, if each has at most `SMALL_IMAGE` values."""
+SMALL_IMAGE, LARGE_CHUNK_VALUES = 3 * 96 * 96, 2**22
 
 
 GPU_SHARE = 1 / 8
 """One split's images may take this share of free memory. Their logits take four times as much again."""
+
+
+def chunk_size(shape: Shape) -> int:
+    return CHUNK if prod(shape) <= SMALL_IMAGE else LARGE_CHUNK_VALUES // prod(shape)
 
 
 def fetch(table: Tensor, rows: slice | Tensor, device: torch.device) -> Tensor:
@@ -41,6 +48,8 @@ class Split:
     """uint8, `[n, C, H, W]`."""
     labels: dict[str, Tensor]
     """Class numbers for each task."""
+    file: Path | None = None
+    """The file that `images` are mapped from, read-only."""
 
     def __len__(self) -> int:
         return len(self.images)
@@ -65,7 +74,8 @@ class Split:
 
     def chunks(self) -> list[slice]:
         """Return slices that cover it, each small enough to go through a network at once."""
-        return [slice(first, first + CHUNK) for first in range(0, len(self), CHUNK)]
+        size = chunk_size(self.images.shape[1:])
+        return [slice(first, first + size) for first in range(0, len(self), size)]
 
     def fingerprint(self) -> str:
         return _digest([self])

@@ -6,6 +6,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
+from trainables.data.splits import chunk_size
 from trainables.evaluation.latent_model import LatentModel
 from trainables.losses.gaussian import squared_error
 from trainables.randomness import normal, stream
@@ -24,7 +25,7 @@ def round_trips(model: LatentModel, y: Tensor) -> Iterator[tuple[Tensor, Tensor]
 
 def drift_scores(model: LatentModel, splits: Sequence[str], probe: Callable[[Tensor], Tensor]) -> dict[str, float]:
     scores: dict[str, float] = {}
-    steps, rows = model.config.drift_steps, slice(DRIFT_IMAGES)
+    steps, rows = model.config.drift_steps, slice(min(DRIFT_IMAGES, chunk_size(model.data.shape)))
     for split in splits:
         trips = islice(round_trips(model, model.pixels.observe(model.data, split, rows).y), steps + 1)
         kept = {t: trip for t, trip in enumerate(trips) if t in (0, 1, steps)}

@@ -72,3 +72,9 @@ class SingleEncoder(Encoders):
 
     def trained_probe(self) -> Probe | None:
         return self.method.trained_probe()
+
+
+def require_finite(features: Tensor) -> Tensor:
+    if not features.square().sum().isfinite():
+        raise FloatingPointError("the encoder's output is not finite")
+    return features

@@ -149,11 +149,11 @@ class Finetuning(Phase):
                 delattr(head, f"best_{number}")
 
     def _robust_accuracy(self, seed: int) -> Tensor:
-        val = self.method.data.val
-        x, labels = val.floats(slice(SELECTION_IMAGES)), val.first_labels[:SELECTION_IMAGES]
+        val = self.method.data.val[:SELECTION_IMAGES]
         classifier = Classifier(self.method, self.head.weight, self.head.bias)
-        right = accuracies(classifier, x, labels, self.method.config, stream(x.device, seed, "selection"))
-        return right["robust_accuracy"].float().mean()
+        generator, config = stream(self.method.data.device, seed, "selection"), self.method.config
+        right = [accuracies(classifier, val.floats(at), val.first_labels[at], config, generator) for at in val.chunks()]
+        return torch.cat([flags["robust_accuracy"] for flags in right]).float().mean()
 
     def _changing(self) -> list[Tensor]:
         """Return the tensors that this phase changes."""

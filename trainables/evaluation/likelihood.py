@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from trainables.data.splits import CHUNK
 from trainables.evaluation.latent_model import LatentModel
 from trainables.losses.gaussian import kl_per_latent, squared_error
 from trainables.randomness import normal, stream
@@ -49,8 +48,11 @@ def likelihood_scores(model: LatentModel, splits: Sequence[str], seed: int) -> d
     return scores
 
 
-def elbo_by_image(model: LatentModel, split: str, seed: int) -> Tensor:
-    return _elbo(_per_image(model, split, seed), model.n_pixels, model.sigma2.item())
+def likelihood_by_image(model: LatentModel, split: str, seed: int) -> dict[str, Tensor]:
+    values = _per_image(model, split, seed)
+    elbo, sse = _elbo(values, model.n_pixels, model.sigma2.item()), values["sse"]
+    found = {"elbo": elbo, "kl": values["kl"], "sse": sse, "mse": sse / model.n_pixels}
+    return {f"{split}/{name}": of_images for name, of_images in found.items()}
 
 
 def _elbo(values: dict[str, Tensor], n_pixels: int, sigma2: float) -> Tensor:
@@ -60,11 +62,11 @@ def _elbo(values: dict[str, Tensor], n_pixels: int, sigma2: float) -> Tensor:
 
 def _per_image(model: LatentModel, split: str, seed: int) -> dict[str, Tensor]:
     parts = defaultdict(list)
-    for first in range(0, len(getattr(model.data, split)), CHUNK):
-        y, shift = model.pixels.observe(model.data, split, slice(first, first + CHUNK))
+    for rows in getattr(model.data, split).chunks():
+        y, shift = model.pixels.observe(model.data, split, rows)
         q = model.posterior(y)
         kl = kl_per_latent(q)
-        error = model.expected_error(y, q, normal(stream(y.device, seed, "elbo", split, first), *q.mean.shape))
+        error = model.expected_error(y, q, normal(stream(y.device, seed, "elbo", split, rows.start), *q.mean.shape))
         found = {"error": error, "kl": kl.sum(1), "shift": shift, "informed": kl >= COLLAPSE_KL, "mean": q.mean}
         if split != "train":
             found["sse"] = squared_error(model.pixels.to_image(model.decode(q.mean)), model.pixels.to_image(y))

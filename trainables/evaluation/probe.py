@@ -10,6 +10,7 @@ from trainables.method import Method
 from trainables.optimizers import LBFGS
 
 MAX_ITERATIONS = 100
+ROWS_AT_ONCE = 10_000
 
 Probe = tuple[Tensor, Tensor]
 """A `[classes, features]` weight and a `[classes]` bias. A stack's have a first axis for its members."""
@@ -53,7 +54,8 @@ def fit_probes(features: Tensor, labels: Tensor, classes: int, penalties: Sequen
     # Solving in whitened coordinates leaves the optimum where it is, and reaches it whatever the latents' scale.
     centre = features.mean(-2, keepdim=True)
     centred = features - centre
-    variances, axes = torch.linalg.eigh(centred.double().mT @ centred.double() / features.shape[-2])
+    products = sum(part.double().mT @ part.double() for part in centred.split(ROWS_AT_ONCE, -2))
+    variances, axes = torch.linalg.eigh(products / features.shape[-2])
     probes = []
     for penalty in penalties:
         whiten = (axes * (variances.clamp(min=0) + 100 * penalty).rsqrt()[..., None, :]).to(features.dtype)

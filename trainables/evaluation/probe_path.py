@@ -1,6 +1,7 @@
 """A trial's probes along a path of penalties, of which validation chooses one."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,11 +9,11 @@ from torch import Tensor
 from trainables.chance import is_at_chance
 from trainables.config import penalty_values
 from trainables.data.splits import Data, Split
-from trainables.evaluation.encoders import Encoders
+from trainables.evaluation.encoders import Encoders, require_finite
 from trainables.evaluation.probe import Probe, fit_probes
-from trainables.evaluation.robustness import CLEAN, ROBUST, Flags, ScoringAttack, is_right
+from trainables.evaluation.robustness import CLEAN, ROBUST, Flags, ScoringAttack, by_image, is_right
 from trainables.networks.modes import evaluating
-from trainables.objective import Objective
+from trainables.objective import Objective, is_under
 from trainables.randomness import stream
 
 CLEAN_ALLOWANCE = 0.05
@@ -23,7 +24,13 @@ class ProbePath:
     """One task's probes. Tensors have a first axis for the probes, and in a stack a second for its members."""
 
     def __init__(
-        self, encoders: Encoders, features: Tensor, data: Data, task: str, seeds: Sequence[int], objective: Objective
+        self,
+        encoders: Encoders,
+        features: Callable[[], Tensor],
+        data: Data,
+        task: str,
+        seeds: Sequence[int],
+        objective: Objective,
     ) -> None:
         """Fit the probes to the clean training `features`, and choose. A method's trained probe is the only choice."""
         config = encoders.methods[0].config
@@ -33,13 +40,30 @@ class ProbePath:
         trained = encoders.trained_probe() if self.is_first_task else None
         self.penalties = [] if trained else penalty_values(config.probe_penalty)
         labels = data.train.labels[task]
-        self.probes = [trained] if trained else fit_probes(features, labels, data.classes[task], self.penalties)
-
+        self.probes = [trained] if trained else fit_probes(features(), labels, data.classes[task], self.penalties)
         clean = self._clean_flags("val")
         self.allowed = allowed_probes(clean, data.val.labels[task])
         self.flags = {"val": self._with_robust_flags("val", clean, self.allowed)}
-        goal = self.flags["val"][ROBUST if objective.metric == ROBUST else CLEAN]
-        self.chosen = best_probe(goal, clean, self.allowed)
+        self.chosen = self._choose(objective)
+
+    def _choose(self, objective: Objective) -> Tensor:
+        """Take the best for the objective among those that meet its floors, or else the nearest to meeting them."""
+        flags = self.flags["val"]
+        values = self.by_image(flags, "val")
+        shortfall = torch.zeros_like(self.allowed, dtype=torch.float64)
+        for name in values.keys() & objective.floors.keys():
+            floor, share = objective.floors[name], values[name].mean(-1)
+            shortfall += (floor - share) * is_under(share, floor)
+        shortfall = shortfall.where(self.allowed, math.inf)
+        # A further task that the objective does not name is judged as the first one is.
+        if not values.keys() & objective.signs.keys():
+            values = by_image(flags, self.data.val.labels[self.task], None)
+        terms = [sign * values[name] for name, sign in objective.signs.items() if name in values]
+        goal = torch.stack(terms).sum(0) if terms else flags[CLEAN]
+        return best_probe(goal, flags[CLEAN], shortfall == shortfall.amin(0))
+
+    def by_image(self, flags: Flags, split: str) -> dict[str, Tensor]:
+        return by_image(flags, self._split(split).labels[self.task], None if self.is_first_task else self.task)
 
     def chosen_probe(self) -> Probe:
         weights, biases = zip(*self.probes, strict=True)
@@ -83,7 +107,7 @@ class ProbePath:
         held_out, parts = self._split(split), []
         with evaluating(self.encoders.methods[0]):
             for rows in held_out.chunks():
-                features = self.encoders.encode(self.encoders.share(held_out.floats(rows)))
+                features = require_finite(self.encoders.encode(self.encoders.share(held_out.floats(rows))))
                 labels = self.encoders.share(held_out.labels[self.task][rows])
                 parts.append(torch.stack([is_right(self.encoders.head(p), features, labels) for p in self.probes]))
         return torch.cat(parts, -1)
@@ -128,7 +152,7 @@ def allowed_probes(clean: Tensor, labels: Tensor) -> Tensor:
 
 
 def best_probe(goal: Tensor, clean: Tensor, allowed: Tensor) -> Tensor:
-    """Return the number of the allowed probe with the most `goal` flags. Clean accuracy breaks ties."""
+    """Return the number of the allowed probe with the largest sum of `goal`. Clean accuracy breaks ties."""
     images = clean.shape[-1]
     merit = (images + 1) * goal.sum(-1) + clean.sum(-1)
-    return merit.where(allowed, -1).argmax(0)
+    return merit.double().where(allowed, -math.inf).argmax(0)

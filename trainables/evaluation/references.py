@@ -10,7 +10,7 @@ from torch import Tensor
 from trainables.config import Config, Params, Role
 from trainables.data.splits import Data
 from trainables.evaluation.robustness import CLEAN, ROBUST
-from trainables.evaluation.scores import first_task_only, score_alone
+from trainables.evaluation.scores import score_alone, with_tasks_of
 from trainables.method import Method
 from trainables.objective import Objective
 from trainables.randomness import stream_seed
@@ -44,7 +44,7 @@ def score_references(
 ) -> dict[str, dict[str, float]]:
     """Return each reference's metrics by its name. `params` are those of any trial, which say how to score."""
     most_images = MOST_VALUES // math.prod(data.shape)
-    data = first_task_only(data)
+    data = with_tasks_of(objective, data)
     if len(data.train) > most_images:
         data = replace(data, train=data.train.spread(most_images))
     pixels = Pixels(Config(**{key: params[key] for key in Pixels.keys_with(Role.SCORING)}), data.shape)
@@ -52,7 +52,9 @@ def score_references(
 
     commonest_class = data.train.first_labels.bincount().argmax()
     commonest: dict[str, float] = {}
+    of_pixels = score_alone(pixels, data, splits, 0, objective).metrics
     for split in splits:
+        of_pixels = objective.with_mean(of_pixels, split)
         share = (getattr(data, split).first_labels == commonest_class).double().mean().item()
         commonest |= {f"{split}/{CLEAN}": share, f"{split}/{ROBUST}": share}
-    return {"pixels": score_alone(pixels, data, splits, 0, objective).metrics, "commonest": commonest}
+    return {"pixels": of_pixels, "commonest": commonest}

@@ -12,9 +12,11 @@ from torch import Tensor
 from trainables.attacks.losses import Loss, Model, cross_entropy, margin
 from trainables.attacks.pgd import pgd
 from trainables.config import Config
+from trainables.objective import ACCURACIES
 from trainables.threat_model import ThreatModel, scoring_threat
 
-CLEAN, ROBUST = "clean_accuracy", "robust_accuracy"
+CLEAN, ROBUST = ACCURACIES
+BALANCED = {CLEAN: "balanced_accuracy", ROBUST: "balanced_robust_accuracy"}
 Flags = dict[str, Tensor]
 """By `CLEAN` and `ROBUST`, the images that a classifier gets right."""
 
@@ -52,3 +54,16 @@ class ScoringAttack:
 
 def is_right(model: Model, x: Tensor, labels: Tensor) -> Tensor:
     return model(x).argmax(1) == labels
+
+
+def by_image(flags: Flags, labels: Tensor, task: str | None) -> dict[str, Tensor]:
+    """Return, by the name of each accuracy, the `[..., n]` values that it is the mean of.
+
+    The first task, which has no name here, also has balanced accuracies, in which every class weighs the same.
+    """
+    if task is not None:
+        return {f"{task}/{name}": right.double() for name, right in flags.items()}
+    class_sizes = labels.bincount()
+    weights = len(labels) / (class_sizes.count_nonzero() * class_sizes[labels]).double()
+    plain = {name: right.double() for name, right in flags.items()}
+    return plain | {BALANCED[name]: right * weights for name, right in flags.items()}

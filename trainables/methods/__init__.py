@@ -6,10 +6,26 @@ from trainables.methods.avae import AVAE
 from trainables.methods.avae_ss import AVAESS
 from trainables.methods.dynacl import DynACL
 from trainables.methods.linear_vae import LinearVAE
+from trainables.methods.pgd_at import PGDAT
 from trainables.methods.rocl import RoCL
 from trainables.methods.se import SE
 from trainables.methods.se_avae import SEAVAE
 from trainables.methods.simclr import SimCLR
+from trainables.methods.supervised import Supervised
 from trainables.methods.vae import VAE
 
-__all__ = ["ACL", "AVAE", "AVAESS", "SE", "SEAVAE", "VAE", "AdvCL", "DynACL", "LinearVAE", "RoCL", "SimCLR"]
+__all__ = [
+    "ACL",
+    "AVAE",
+    "AVAESS",
+    "PGDAT",
+    "SE",
+    "SEAVAE",
+    "VAE",
+    "AdvCL",
+    "DynACL",
+    "LinearVAE",
+    "RoCL",
+    "SimCLR",
+    "Supervised",
+]

@@ -30,7 +30,8 @@ class AdvCL(Asymmetric):
 
     L = A-InfoNCE(x₁, x₂, high-pass(x₀), adversary) + 0.2 CE(pseudo-labels | a second adversary of x₀)
 
-    Unless a file gives them, the pseudo-labels are clusters of the features of a clean SimCLR that trains first.
+    Unless a file gives them, the pseudo-labels are clusters of the features of a clean SimCLR that trains first,
+    or of the checkpoint given as `init`.
     """
 
     @dataclass(frozen=True, kw_only=True)
@@ -53,6 +54,7 @@ class AdvCL(Asymmetric):
             return super().idle() | ({} if self.cluster_weight else {"cluster_epochs": "cluster_weight"})
 
     norm_sets = 3
+    not_warm_started = (*Asymmetric.not_warm_started, "clusters")
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
@@ -107,16 +109,17 @@ class AdvCL(Asymmetric):
 
     def prepare(self, data: Data) -> None:
         super().prepare(data)
-        if self.config.cluster_weight > 0 and self.config.init == "none":
+        if self.config.cluster_weight > 0 and self.pretrains:
             if (self.config.pseudo_labels == "none") != (data.pseudo_labels is None):
                 raise BadInput("the parameter pseudo_labels and the data's own must be given together")
             self.clusters = ClusterFit(self.backbone.features, len(data.unlabelled.train), data.pseudo_labels)
             self.clusters.to(next(self.backbone.parameters()))
 
     def begin_phase(self, seed: int) -> None:
-        if self.clusters and self.phase == PRETRAINING and self.phases()[CLUSTERING]:
-            features = encode_all(self, self.data.unlabelled.train)
-            self.clusters.assign(features, stream(features.device, seed, "clusters"))
-            # The clean SimCLR borrowed these networks, so they start again.
+        if not (self.clusters and self.phase == PRETRAINING and self.config.pseudo_labels == "none"):
+            return
+        features = encode_all(self, self.data.unlabelled.train)
+        self.clusters.assign(features, stream(features.device, seed, "clusters"))
+        if self.phases()[CLUSTERING]:  # The clean SimCLR borrowed these networks, so they start again.
             fresh = self.create_for(asdict(self.config), self.data_description, seed)
             self.load_state_dict(fresh.state_dict(), strict=False)

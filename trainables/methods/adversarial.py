@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from trainables.attacks.pgd import pgd
-from trainables.config import bounded, one_of, radius
+from trainables.config import SteppedAttack, bounded, one_of, radius
 from trainables.data.splits import Shape
 from trainables.errors import BadInput
 from trainables.losses.alpha import SHAPES, AlphaSchedule
@@ -20,12 +20,8 @@ from trainables.threat_model import ThreatModel, training_threat
 
 class Adversarial(Contrastive, abstract=True):
     @dataclass(frozen=True, kw_only=True)
-    class Config(Contrastive.Config):
+    class Config(Contrastive.Config, SteppedAttack):
         train_eps: float = radius(8 / 255)
-        """The radius of the training attack."""
-        train_attack_steps: int = bounded(5, 1)
-        train_attack_reach: float = bounded(1.25, 0, 100)
-        """The total length of its steps, in units of `train_eps`."""
 
     @property
     def train_threat(self) -> ThreatModel:

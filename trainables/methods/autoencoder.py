@@ -8,13 +8,16 @@ from typing import Any, ClassVar
 import torch
 from torch import Generator, Tensor, nn
 
-from trainables.config import MAX_WIDTH, Role, Widths, bounded, one_of, with_role
+from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, one_of, with_role
 from trainables.data.preprocessing import PREPROCESSING
 from trainables.data.splits import Data, Shape
+from trainables.errors import BadInput
 from trainables.evaluation.drift import drift_scores, pictures
-from trainables.evaluation.likelihood import elbo_by_image, likelihood_scores
+from trainables.evaluation.likelihood import likelihood_by_image, likelihood_scores
 from trainables.losses.gaussian import Gaussian, squared_error
 from trainables.method import Batch, Method
+
+MOST_LOGITS = 2**33
 
 
 class Autoencoder(Method, abstract=True):
@@ -40,10 +43,9 @@ class Autoencoder(Method, abstract=True):
 
     stackable = ("lr", "sigma2_lr", "sigma2", "rho", "train_eps")
     outside_loss = (
-        *(parameter.name for parameter in fields(Method.Config) if parameter.name != "batch_size"),
-        *("kl_warmup", "drift_steps", "post_epochs", "init"),
+        *(parameter.name for parameter in fields(Method.Config) if parameter.name not in ("batch_size", "norm")),
+        *("kl_warmup", "drift_steps", "post_epochs"),
     )
-    objectives = (*Method.objectives, "elbo")
     size_keys: ClassVar[tuple[str, ...]] = ("latent", "encoder")
     initial_sigma2: Tensor
 
@@ -55,6 +57,12 @@ class Autoencoder(Method, abstract=True):
         self.register_buffer("initial_sigma2", torch.tensor(float(config.sigma2)))
         if config.learn_sigma2:
             self.log_sigma2_change = nn.Parameter(torch.zeros(()))
+
+    @classmethod
+    def check(cls, config: Any, data: Data) -> None:
+        if config.preprocessing == "logit" and data.train.images.numel() > MOST_LOGITS:
+            most = MOST_LOGITS // math.prod(data.shape)
+            raise BadInput(f"preprocessing=logit holds the training split in memory; lower train_size to {most}")
 
     @classmethod
     def gains_from_compiling(cls, config: Any) -> bool:
@@ -82,6 +90,9 @@ class Autoencoder(Method, abstract=True):
     def prepare(self, data: Data) -> None:
         super().prepare(data)
         self.pixels.fit(data)
+
+    def warm_start_params(self, only_finetunes: bool) -> Params:
+        return {key: getattr(self.config, key) for key in (*self.size_keys, "preprocessing", "sigma2", "learn_sigma2")}
 
     def learning_rate(self, name: str) -> float:
         return self.config.sigma2_lr if name == "log_sigma2_change" else super().learning_rate(name)
@@ -116,7 +127,7 @@ class Autoencoder(Method, abstract=True):
         return likelihood_scores(self, splits, seed) | drift_scores(self, splits, probe)
 
     def measure_by_image(self, split: str, seed: int) -> dict[str, Tensor]:
-        return {f"{split}/elbo": elbo_by_image(self, split, seed)}
+        return likelihood_by_image(self, split, seed)
 
     def pictures(self, seed: int) -> dict[str, Tensor]:
         return pictures(self, seed)

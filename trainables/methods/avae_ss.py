@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
-from trainables.config import Role, bounded, with_role
+from trainables.config import bounded
 from trainables.losses.gaussian import coupling, coupling_to_point
 from trainables.method import Batch
 from trainables.methods.coupled import CoupledVAE
@@ -21,6 +21,7 @@ class AVAESS(CoupledVAE):
         z₀ ~ N(0, I) → x₁ → z ~ q(z|x₁) → x₂        L = A(z₀, q(z|x₁)) + A(q(z|x₁), q(z'|x₂))
 
     The first term anchors the code; the second alone would be least for an encoder that ignores its input.
+    A VAE's checkpoint, given as `init`, takes the place of the first phase.
     """
 
     name = "avae_ss"
@@ -31,8 +32,6 @@ class AVAESS(CoupledVAE):
         """The length of the second phase, in the steps that an epoch over the data would have."""
         decoder_noise: bool = True
         """Make x₁ and x₂ true samples of p(x|z). Without it, post-training gives no robustness."""
-        init: str = with_role("none", Role.FILE)
-        """A VAE's checkpoint, to take the place of the first phase."""
 
     @classmethod
     def length_key(cls, config: Any) -> str:

@@ -1,18 +1,18 @@
 """What the contrastive family shares: a backbone h, random views, and finetuning after pretraining."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, layer_widths, name_in, one_of, radius, with_role
+from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, name_in, one_of, radius, with_role
 from trainables.data import augment
-from trainables.data.splits import Data, Shape
-from trainables.errors import BadInput
+from trainables.data.splits import Shape
 from trainables.evaluation.finetuning import PROTOCOLS, Finetuning, LinearHead
-from trainables.method import Batch, Method
+from trainables.method import Batch
+from trainables.methods.with_backbone import WithBackbone
 from trainables.networks.backbones import BACKBONES
 from trainables.optimizers import OPTIMIZERS
 from trainables.phase import Phase
@@ -31,8 +31,7 @@ class Pretraining(Phase):
         return len(self.method.data.unlabelled.train)
 
     def optimizer(self) -> Optimizer:
-        config = self.method.config
-        return OPTIMIZERS[config.optimizer](self.method.parameters(), lr=config.lr, weight_decay=config.weight_decay)
+        return self.method.optimizer_of(self.method)
 
     def batch(self, rows: Tensor, generator: Generator) -> Batch:
         data = self.method.data
@@ -45,11 +44,11 @@ class Pretraining(Phase):
         return self.method.contrast(batch)
 
 
-class Contrastive(Method, abstract=True):
+class Contrastive(WithBackbone, abstract=True):
     """Subclasses give `views` and `contrast`. Defaults are the settings that each method's authors used on CIFAR-10."""
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(Method.Config):
+    class Config(WithBackbone.Config):
         lr: float = bounded(5.0, 1e-12)
         lr_schedule: str = one_of("cosine", "constant")
         lr_warmup: float = bounded(0.01, 0, 0.5)
@@ -67,12 +66,8 @@ class Contrastive(Method, abstract=True):
         temperature: float = bounded(0.5, 0.01, 100)
         crop: float = bounded(0.1, 0.01, 1)
         """The least share of an image's area that a view keeps."""
-        flip: str = one_of("auto", "true", "false")
-        """`auto` mirrors views where the data set is known to allow it."""
         pretrain_data: str = with_role("same", Role.FILE)
-        """Another set to pretrain on, without its labels."""
-        init: str = with_role("none", Role.FILE)
-        """A contrastive checkpoint, to take the place of pretraining."""
+        """Another set to pretrain on, without its labels; or `all`, which adds the data's own unlabelled images."""
         protocol: str = with_role(one_of("probe", *PROTOCOLS), Role.SCORING, Role.PROTOCOL)
         finetune_epochs: int = bounded(25, 1)
         finetune_lr: float = bounded(0.1, 1e-12)
@@ -81,13 +76,12 @@ class Contrastive(Method, abstract=True):
             unused = ["finetune_epochs", "finetune_lr"] if self.protocol == "probe" else []
             return super().idle() | dict.fromkeys(unused, "protocol")
 
-    norm_sets: ClassVar[int] = 1
     size_keys = ("latent", "encoder", "head")
     wraps_phases = True
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
-        self.backbone = BACKBONES[config.network](shape, layer_widths(config.encoder), self.norm_sets)
+        self.backbone = self.build_backbone()
         self.finetuning: LinearHead | None = None
 
     def views(self, x: Tensor, generator: Generator) -> Batch:
@@ -115,33 +109,29 @@ class Contrastive(Method, abstract=True):
         return augment.strong_view(x.repeat(2, 1, 1, 1), generator, **settings).unflatten(0, (2, -1))
 
     @classmethod
-    def check(cls, config: Any, data: Data) -> None:
-        if config.encoder == "none":
-            raise BadInput(f"{cls.name} needs an encoder with layers, such as encoder=16x32x64")
-        if config.flip == "true" and False in (data.mirrors, data.unlabelled.mirrors):
-            raise BadInput("digits are never flipped, since a mirror image is no digit; drop flip=true")
-
-    @classmethod
-    def gpu_share(cls, config: Any) -> float:
-        return 1.0 if config.network == "resnet" else super().gpu_share(config)
-
-    @classmethod
     def length_key(cls, config: Any) -> str:
         return "epochs" if config.protocol == "probe" else "finetune_epochs"
 
-    def warm_start_params(self) -> Params:
-        of_finetuning = ("finetune_epochs", "finetune_lr", "flip")
-        return {key: value for key, value in super().warm_start_params().items() if key not in of_finetuning}
+    def warm_start_params(self, only_finetunes: bool) -> Params:
+        if not only_finetunes:
+            return super().warm_start_params(only_finetunes)
+        of_finetuning = ("finetune_epochs", "finetune_lr", "flip", "batch_size", "eval_every")
+        free = {*self.keys_with(Role.SCORING), *self.keys_with(Role.FILE), *of_finetuning}
+        return {key: value for key, value in asdict(self.config).items() if key not in free}
+
+    @property
+    def pretrains(self) -> bool:
+        """Where finetuning follows, a checkpoint given as `init` takes the place of pretraining."""
+        return self.config.init == "none" or self.config.protocol == "probe"
 
     @property
     def flips(self) -> bool:
-        data = self.data if self.phase == FINETUNING else self.data.unlabelled
-        return bool(data.mirrors) if self.config.flip == "auto" else self.config.flip == "true"
+        return self.flips_images_of(self.data if self.phase == FINETUNING else self.data.unlabelled)
 
     def make_phases(self) -> list[Phase]:
         config = self.config
         clustering = Pretraining(self, 0)
-        pretraining = Pretraining(self, config.epochs if config.init == "none" else 0)
+        pretraining = Pretraining(self, config.epochs if self.pretrains else 0)
         if config.protocol == "probe":
             return [clustering, pretraining, Pretraining(self, 0)]
         finetuning = Finetuning(

@@ -32,6 +32,7 @@ class LinearVAE(Autoencoder):
 
     name = "linear_vae"
     betas = (0.9, 0.99)
+    not_warm_started = (*Autoencoder.not_warm_started, "pixels", "mean", "axes", "variances", "scale")
 
     @dataclass(frozen=True, kw_only=True)
     class Config(Autoencoder.Config):
@@ -62,6 +63,7 @@ class LinearVAE(Autoencoder):
 
     @classmethod
     def check(cls, config: Any, data: Data) -> None:
+        super().check(config, data)
         if math.prod(data.shape) > MAX_PIXELS:
             raise BadInput(f"{cls.name} takes images of up to {MAX_PIXELS:,} values, and {data.name} has more")
         if config.learn_sigma2:

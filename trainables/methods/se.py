@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from trainables.attacks.pgd import pgd
-from trainables.config import bounded, radius
+from trainables.config import TrainingAttack
 from trainables.data.splits import Shape
 from trainables.losses.gaussian import Gaussian, smoothness
 from trainables.method import Batch
@@ -23,11 +23,10 @@ class SE(CoupledVAE):
     """
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(CoupledVAE.Config):
-        train_eps: float = radius(0.1)
-        """The radius of the training attack, on pixels in 0..1."""
-        train_attack_steps: int = bounded(5, 1)
+    class Config(CoupledVAE.Config, TrainingAttack):
+        pass
 
+    not_warm_started = (*CoupledVAE.not_warm_started, "train_eps")
     train_eps: Tensor
 
     def __init__(self, config: Any, shape: Shape) -> None:

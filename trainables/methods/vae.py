@@ -7,9 +7,8 @@ from torch import Generator, Tensor
 
 from trainables.config import Params, Widths, layer_widths, name_in
 from trainables.data.splits import Shape
-from trainables.errors import BadInput
 from trainables.losses.gaussian import Gaussian, kl_to_prior, squared_error
-from trainables.method import Batch, Method
+from trainables.method import Batch
 from trainables.methods.autoencoder import Autoencoder
 from trainables.networks.kinds import NETWORKS
 from trainables.randomness import normal
@@ -27,7 +26,6 @@ class VAE(Autoencoder):
         decoder_batch_norm: bool = False
 
     size_keys = ("latent", "encoder", "decoder")
-    exact_warm_start = False
 
     def __init__(self, config: Any, shape: Shape) -> None:
         super().__init__(config, shape)
@@ -43,14 +41,9 @@ class VAE(Autoencoder):
     def gains_from_compiling(cls, config: Any) -> bool:
         return config.network == "mlp"  # Compiled convolutions are no faster.
 
-    @classmethod
-    def check_warm_start(cls, source: type[Method]) -> None:
-        if not issubclass(source, VAE):
-            raise BadInput(f"init holds a {source.name}; it must be a vae or a descendant")
-
-    def warm_start_params(self) -> Params:
-        networks = ("network", "latent", "encoder", "decoder", "batch_norm", "decoder_batch_norm")
-        return {key: getattr(self.config, key) for key in (*networks, "preprocessing", "sigma2", "learn_sigma2")}
+    def warm_start_params(self, only_finetunes: bool) -> Params:
+        networks = {key: getattr(self.config, key) for key in ("network", "batch_norm", "decoder_batch_norm")}
+        return super().warm_start_params(only_finetunes) | networks
 
     # Both networks answer in their input's dtype, so that losses stay float32 under autocast.
     def posterior(self, y: Tensor) -> Gaussian:

@@ -60,7 +60,7 @@ class Trial:
             tensors, values = saved
             loop.restore(tensors, values)
             self.best_score, self.reported = values["best_score"], loop.epoch
-        elif self.init is not None and "init" in self.assignment.params:
+        elif self.init is not None and method.config.init != "none":
             checkpoint.start_from(method, self.init)
         return loop
 
@@ -124,10 +124,11 @@ class Trial:
         objective, last = self.assignment.objective, self.loop.steps == self.loop.total_steps
         if splits := self.splits_due:
             scored = scored or score_alone(method, self.data, splits, seed, objective)
-            classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed)
+            classifiers, scores = scored.classifiers, all_scores(method, scored, splits, seed, objective)
             # A curve's points are means over an epoch, but its last value is the finished model's own.
             metrics = metrics | scores if last else scores | metrics
-            if (merit := objective.merit(scores[objective.key("val")])) >= self.best_score:
+            merit = -math.inf if objective.missed_floors(scores) else objective.merit(scores[objective.key("val")])
+            if merit >= self.best_score:
                 self.best_score, update.best_epoch = merit, epoch
                 update.best = None if last else checkpoint.scored_checkpoint(method, classifiers, seed)
             if "test" in splits:

@@ -1,7 +1,7 @@
 """The Ray Tune trainable. One class wraps every method, because Ray cannot reuse a worker across classes."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ with collector_paused():
     import torch
     from ray import tune
 
+    from trainables.data.image_cache import with_mapped_images
     from trainables.data.splits import Data
     from trainables.hardware import best_device, tune_worker
     from trainables.method import Method
@@ -41,6 +42,7 @@ class PackTrainable(tune.Trainable):
         config: dict[str, Any],
         methods: Mapping[str, type[Method]],
         data: Data,
+        read_file: Callable[[Path, int, int], bytes],
         init: bytes | None,
         software: dict[str, str],
     ) -> None:
@@ -51,7 +53,7 @@ class PackTrainable(tune.Trainable):
             for name, ours in training_software().items()
             if ours != software[name]
         ]
-        self.data = data.to(best_device())
+        self.data = with_mapped_images(data, read_file).to(best_device())
         self.recorder: Recorder | None = None
         self.reused = False
         self.first_bytes = _bytes_held()

@@ -1,7 +1,7 @@
 """The report's figures."""
 
 from study.analysis.figures import axis, frontiers, learning, robustness, search
-from study.analysis.figures.canvas import Plot, styled
+from study.analysis.figures.canvas import Plot, styled, title_of
 from study.analysis.ranking import best_per_arm, finalists, standings
 from study.analysis.table import Table
 from study.analysis.verdict import Verdict
@@ -20,7 +20,7 @@ def draw(table: Table, verdict: Verdict, importances: dict[str, float]) -> dict[
             "frontier": list(
                 frontiers.plots(verdict.confirmed or leaders, "test" if verdict.confirmed else "val", about)
             ),
-            "audit": list(robustness.audited(verdict.audit, about)),
+            "audit": list(robustness.audited(verdict.audit, title_of(about), list(about.classes))),
             "learning": list(learning.plots(leaders, table)),
             "search": list(search.plots(ranked, about, importances)),
         }

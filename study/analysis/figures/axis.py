@@ -9,12 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from study.analysis.figures.canvas import (
-    METRICS,
     MOST_VECTOR_POINTS,
     Plot,
     finish,
     is_number,
     log_scale,
+    metric_name,
     new_axes,
     out_of_sight,
     symbol,
@@ -30,14 +30,16 @@ MOST_TICKS, MOST_LINES, MOST_NUMBERED_CELLS = 14, 8, 64
 
 
 def plots(arms: list[Standing], about: About) -> Iterator[Plot]:
-    (beside,) = [metric for metric in about.objective.stated if metric != about.objective.metric]
-    second = f"val/{beside}" if about.objective.is_accuracy else f"train/{beside}"
+    objective = about.objective
+    beside = next(metric for metric in objective.stated if metric != objective.metric)
+    second = COLLAPSE if objective.is_elbo else f"val/{beside}"
+    metrics = dict.fromkeys([objective.key("val"), second, *(f"val/{name}" for name in objective.floors)])
     on_axis = sorted((arm for arm in arms if not arm.baseline), key=lambda arm: arm.place(about.axis))
     baselines = [arm for arm in arms if arm.baseline]
     varied = [key for key in about.axis if len({arm.at(key) for arm in on_axis}) > 1] or about.axis[:1]
     # A grid has one line for each value of its further keys. Sampled values are shown against each key in turn.
     for key in varied if about.sampled else varied[:1]:
-        for metric in (about.objective.key("val"), second):
+        for metric in metrics:
             yield _against(key, [] if about.sampled else varied[1:], metric, on_axis, baselines, about)
     if len(varied) == 2:
         yield _heat_map(varied, [arm for arm in on_axis if arm.eligible], about)
@@ -46,7 +48,7 @@ def plots(arms: list[Standing], about: About) -> Iterator[Plot]:
 def _against(
     key: str, further: list[str], metric: str, arms: list[Standing], baselines: list[Standing], about: About
 ) -> Plot:
-    axes = new_axes(about, xlabel=symbol(key), ylabel=METRICS[metric])
+    axes = new_axes(about, xlabel=symbol(key), ylabel=metric_name(metric, about))
     places = _places(axes, "x", key, arms, about)
     lines = defaultdict(list)
     for arm in (arm for arm in arms if arm.values(metric)):
@@ -68,6 +70,11 @@ def _against(
         _draw_estimates(axes, [(places[arm.at(key)], believed[arm.arm]) for arm in shown])
     if broken := [places[arm.at(key)] for arm in arms if arm.complete != arm.rows]:
         axes.plot(broken, [0.02] * len(broken), "kx", transform=axes.get_xaxis_transform(), label="diverged or failed")
+    if short := [arm for arm in arms if arm.missed_floors and arm.values(metric)]:
+        means = [fmean(arm.values(metric)) for arm in short]
+        axes.plot([places[arm.at(key)] for arm in short], means, "o", color="w", mec="0.4", label="misses a floor")
+    if (floor := about.objective.floors.get(metric.removeprefix("val/"))) is not None:
+        axes.axhline(floor, color="0.4", linestyle="-.", label="floor")
     if metric == COLLAPSE and about.eigenvalues:
         predicted = [predicted_collapse(about.eigenvalues, arm.rows[0]) for arm in arms]
         axes.plot([places[arm.at(key)] for arm in arms], predicted, "k+:" if joined else "k+", label="linear theory")
@@ -82,7 +89,7 @@ def _against(
         axes.axhline(pixels[metric], color="k", linestyle=":", label="raw pixels")
     if metric == COLLAPSE:
         axes.set_ylim(-3, 103)
-    return finish(axes, f"{METRICS[metric]} against {key}")
+    return finish(axes, f"{metric_name(metric, about)} against {key}")
 
 
 def _draw_estimates(axes: Axes, estimates: list[tuple[Any, Estimate]]) -> None:
@@ -93,7 +100,10 @@ def _draw_estimates(axes: Axes, estimates: list[tuple[Any, Estimate]]) -> None:
 
 
 def _heat_map(keys: list[str], arms: list[Standing], about: About) -> Plot:
-    axes, name = new_axes(about, xlabel=symbol(keys[0]), ylabel=symbol(keys[1])), METRICS[about.objective.key("val")]
+    axes, name = (
+        new_axes(about, xlabel=symbol(keys[0]), ylabel=symbol(keys[1])),
+        metric_name(about.objective.key("val"), about),
+    )
     across, up = (_places(axes, side, key, arms, about) for side, key in zip("xy", keys, strict=True))
     xs, ys = [across[arm.at(keys[0])] for arm in arms], [up[arm.at(keys[1])] for arm in arms]
     scores = [arm.score for arm in arms]

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from study.analysis.ranking import Standing
 from study.analysis.table import About
 from study.base.text import format_value
+from trainables.objective import metric_label
 
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # names are the user's
@@ -68,8 +69,16 @@ class Plot:
 
 
 def new_axes(about: About, **labels: str) -> Axes:
+    return titled_axes(title_of(about), **labels)
+
+
+def title_of(about: About) -> str:
+    return f"{about.data}, {about.scale} scale"
+
+
+def titled_axes(title: str, **labels: str) -> Axes:
     axes = Figure(figsize=(5.2, 4.0), layout="constrained").subplots()
-    axes.set(title=f"{about.data}, {about.scale} scale", **labels)
+    axes.set(title=title, **labels)
     return axes
 
 
@@ -100,6 +109,12 @@ def out_of_sight(arms: list[Standing], metric: str) -> dict[str, str]:
     means = {arm.arm: fmean(arm.values(metric)) for arm in arms if arm.baseline and arm.values(metric)}
     far = {name: mean for name, mean in means.items() if not min(shown) - reach < mean < max(shown) + reach}
     return {name: f"{name}: {mean:.{3 if abs(mean) < 1 else 1}f}, off the scale" for name, mean in far.items()}
+
+
+def metric_name(key: str, about: About) -> str:
+    split, _, name = key.partition("/")
+    label = about.objective.label if name == about.objective.metric else metric_label(name)
+    return METRICS.get(key, f"{'validation' if split == 'val' else 'training'} {label}")
 
 
 def symbol(key: str) -> str:

@@ -17,6 +17,7 @@ from study.analysis.figures.canvas import (
     new_axes,
     out_of_sight,
     symbol,
+    titled_axes,
 )
 from study.analysis.ranking import Standing
 from study.analysis.table import About
@@ -59,7 +60,7 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
     axes.margins(0.12)
     axes.autoscale_view()
     taken = np.empty((0, 2))
-    for arm in sorted(on_axis, key=lambda arm: -arm.score)[:MOST_LABELS]:
+    for arm in sorted(on_axis, key=lambda arm: -about.objective.merit(arm.score))[:MOST_LABELS]:
         x, y = place = axes.transLimits.transform(at[arm.arm])
         if (joined or at[arm.arm] in front) and not (abs(taken - place) < (0.08 if joined else 0.4, 0.05)).all(1).any():
             values = ", ".join(format_value(arm.at(key), digits=3) for key in about.axis)
@@ -70,19 +71,25 @@ def trade_off(arms: list[Standing], about: About) -> Iterator[Plot]:
     yield finish(axes, "robust against clean accuracy")
 
 
-def audited(audit: Audit | None, about: About) -> Iterator[Plot]:
+def audited(audit: Audit | None, title: str, classes: list[str]) -> Iterator[Plot]:
     if audit is None:
         return
-    axes = new_axes(about, xlabel=f"{audit.threat.symbol} radius", ylabel="test accuracy under PGD")
+    axes = titled_axes(title, xlabel=f"{audit.threat.symbol} radius", ylabel="test accuracy under PGD")
     for number, (arm, accuracies) in enumerate(audit.curves.items()):
         axes.plot(audit.radii, accuracies, "o-" if number < 10 else "s--", markersize=4, label=arm)
-    axes.plot(audit.eps, audit.worst_case, "k*", markersize=11, label="winner's worst case")
+    axes.plot(
+        audit.eps,
+        audit.worst_case,
+        "k*",
+        markersize=11,
+        label="worst case" if len(audit.curves) == 1 else "winner's worst case",
+    )
     axes.set_ylim(-0.03, 1.03)
     yield finish(axes, "accuracy against the radius")
-    yield _strip(audit, about)
+    yield _strip(audit, classes)
 
 
-def _strip(audit: Audit, about: About) -> Plot:
+def _strip(audit: Audit, classes: list[str]) -> Plot:
     examples, figure = audit.examples, Figure(figsize=(5.2, 2.4), layout="constrained")
     channels, height, width = examples["shape"]
     figure.suptitle(f"clean, and under strong PGD at radius {audit.eps:.3g}", x=0.01, ha="left", fontsize="medium")
@@ -91,7 +98,7 @@ def _strip(audit: Audit, about: About) -> Plot:
         pixels = np.frombuffer(b64decode(examples[kind]), np.uint8).reshape(-1, channels, height, width)
         axes.imshow(np.hstack(list(pixels.transpose(0, 2, 3, 1))), cmap="gray", vmin=0, vmax=255, interpolation="none")
         predicted = examples[f"{kind}_predictions"]
-        names = [list(about.classes)[number][:10] for number in predicted]
+        names = [classes[number][:10] for number in predicted]
         axes.set_xticks([width * (n + 0.5) for n in range(len(names))], names, fontsize="small")
         for label, guess, truth in zip(axes.get_xticklabels(), predicted, examples["labels"], strict=True):
             label.set(color="k" if guess == truth else "C3", fontweight="normal" if guess == truth else "bold")

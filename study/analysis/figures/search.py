@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from study.analysis.figures.canvas import (
-    METRICS,
     MOST_VECTOR_POINTS,
     Plot,
     finish,
     log_scale,
+    metric_name,
     new_axes,
     out_of_sight,
     symbol,
@@ -41,7 +41,7 @@ def best_of(scores: list[float], budgets: np.ndarray, share: float) -> np.ndarra
 
 
 def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
-    name = METRICS[about.objective.key("val")]
+    name = metric_name(about.objective.key("val"), about)
     axes = new_axes(about, xlabel=symbol(key), ylabel=name)
     far = out_of_sight(standings, about.objective.key("val"))
     standings = sorted(
@@ -63,12 +63,15 @@ def _scatter(key: str, standings: list[Standing], about: About) -> Plot:
 
 
 def _budget(in_order: list[Standing], about: About) -> Plot:
-    axes = new_axes(about, xlabel="configurations tried", ylabel=f"best {METRICS[about.objective.key('val')]}")
-    scores = [standing.score for standing in in_order]
+    axes = new_axes(
+        about, xlabel="configurations tried", ylabel=f"best {metric_name(about.objective.key('val'), about)}"
+    )
+    sign = about.objective.merit(1)
+    scores = [sign * standing.score for standing in in_order]
     budgets = np.unique(np.geomspace(1, len(scores), 200).round().astype(int))
-    low, middle, high = (best_of(scores, budgets, share) for share in (0.25, 0.5, 0.75))
+    low, middle, high = (sign * best_of(scores, budgets, share) for share in (0.25, 0.5, 0.75))
     axes.plot(budgets, middle, label="in random order: median and quartiles")
     axes.fill_between(budgets, low, high, alpha=0.2, linewidth=0)
-    axes.step(budgets, np.maximum.accumulate(scores)[budgets - 1], where="post", label="as run")
+    axes.step(budgets, sign * np.maximum.accumulate(scores)[budgets - 1], where="post", label="as run")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     return finish(axes, "best score against budget")
