@@ -21,7 +21,7 @@ def load_inputs(
     source: DataSource, sizes: Mapping[str, int], required: Collection[str], fixed: Params
 ) -> tuple[Data, Params]:
     """The data, and the parameters that name files. Those are named by content, so that a file may move."""
-    data, named = load_data(source, sizes, required, fixed["image_size"]), {}
+    data, named = load_data(source, sizes, required, fixed.get("image_size", 0)), {}
     if (other := str(fixed.get("pretrain_data", "same"))) != "same":
         if other == "all":
             pretraining = with_its_unlabelled(data, source)

@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 from trainables.config import bounded
 from trainables.losses.gaussian import coupling, coupling_to_point
 from trainables.method import Batch
+from trainables.methods.avae import AVAE
 from trainables.methods.coupled import CoupledVAE
 from trainables.networks.modes import evaluating
 from trainables.phase import Phase
@@ -27,7 +28,7 @@ class AVAESS(CoupledVAE):
     name = "avae_ss"
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(CoupledVAE.Config):
+    class Config(AVAE.Config):
         post_epochs: int = bounded(5, 1)
         """The length of the second phase, in the steps that an epoch over the data would have."""
         decoder_noise: bool = True

@@ -97,10 +97,10 @@ def test_a_namesake_takes_nothing_that_was_meant_for_another_method(configuratio
     assert values(configurations(replace(sweep, axis={"beta": [0, 1]})), "trades", "beta") == [6]
 
 
-@pytest.mark.parametrize("size", ["--seeds 1 --trials 5", "--budget 24"])
+@pytest.mark.parametrize("size", ["--seeds 1 --trials 16", "--budget 24"])
 def test_such_a_study_resumes_and_its_suggestions_are_accepted(tmp_path, size):
     def score(slot):
-        return peak_at_09(slot) + slot.configuration.baseline * slot.configuration.params["lr"] / 3
+        return peak_at_09(slot) + slot.configuration.baseline * slot.configuration.params["lr"] / 2
 
     go, line = Launcher(tmp_path), f"sweep_rho --scale smoke {size} --set vae.lr=0.1:0.4:log --set vae.latent=3"
     go.command(line, score, stop_after=3)

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -87,7 +88,8 @@ def test_the_most_robust_that_meets_the_floor_wins(tmp_path, size):
     assert "with clean accuracy at least 0.9 on validation" in go.verdict()
     assert {row["rho"] for arm in go.judged().confirmed for row in arm.rows if not row["baseline"]} == {0.3, 0.5}
     if "budget" in size:
-        assert sum(slot.configuration.params["rho"] > 0.5 for slot in searched) < len(searched) / 2
+        trials = Counter(slot.configuration.params["rho"] for slot in searched)
+        assert trials[0.9] < trials[0.5], trials  # The most robust arm is far under the floor.
     view = json.loads(json.loads(saved_view(Ledger(go.folder)))["state"])
     assert view["searchFilter"] == "metrics.`val/clean_accuracy` >= 0.900000"
 

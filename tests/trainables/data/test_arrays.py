@@ -118,14 +118,14 @@ def test_image_size_resizes_own_and_named_sets(digits):
 
 def test_unlabelled_images_serve_pretraining_and_held_out_ones_never_do(tmp_path):
     write_layout(tmp_path / "set", "train/a", "train/b", "train/unlabeled", "unlabelled", "test/a", "test/unlabeled")
-    data, _ = load_inputs(str(tmp_path / "set"), CAPS, (), {"image_size": 0, "pretrain_data": "all"})
+    data, _ = load_inputs(str(tmp_path / "set"), CAPS, (), {"pretrain_data": "all"})
     assert sorted(numbers(data.pretraining.train)) == sorted([*numbers(data.train), *range(200, 210), *range(300, 310)])
     data, _ = load_inputs(
-        str(tmp_path / "set"), CAPS, (), {"image_size": 0, "pretrain_data": f"{tmp_path}/set/unlabelled"}
+        str(tmp_path / "set"), CAPS, (), {"pretrain_data": f"{tmp_path}/set/unlabelled"}
     )
     assert numbers(data.pretraining.train) == list(range(300, 310))
     with pytest.raises(BadInput, match="it has none"):
-        load_inputs("digits", CAPS, (), {"image_size": 0, "pretrain_data": "all"})
+        load_inputs("digits", CAPS, (), {"pretrain_data": "all"})
 
 
 def test_large_splits_are_mapped_and_reach_another_machine_once(tmp_path, monkeypatch):

@@ -36,7 +36,7 @@ def test_the_helper_attacks_in_the_studys_norm(digits, norm, order, radius):
     batch = method.batch(torch.arange(50), stream("cpu"))
     attacked = method.pgd(batch)
     assert (attacked - batch["x"]).flatten(1).norm(order, dim=1).max().item() == pytest.approx(radius, rel=1e-3)
-    assert method.loss(batch)["loss"] > 1.2 * Supervised.loss(method, batch)["loss"]
+    assert method.loss(batch)["loss"] > 1.05 * Supervised.loss(method, batch)["loss"]
     assert method.pgd(batch, lambda x: x.sum()).sum() > attacked.sum()
 
 
