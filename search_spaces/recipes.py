@@ -94,7 +94,7 @@ CONTRASTIVE_PAPER: Recipe = {
 SHORT_ADVCL: Recipe = {"train_eps": 0.15, "train_attack_reach": 2, "cluster_weight": 0, "d_min": 0.3}
 ADVCL_SMOKE: Recipe = CONTRASTIVE_SMOKE | SHORT_ADVCL | {"train_attack_steps": 1}
 ADVCL_QUICK: Recipe = CONTRASTIVE_QUICK | SHORT_ADVCL | {"train_attack_steps": 3}
-ADVCL_PAPER: Recipe = CONTRASTIVE_PAPER | {"variant": "advcl"}
+ADVCL_PAPER: Recipe = CONTRASTIVE_PAPER | {"variant": "advcl", "cluster_backbone": "timm/resnet18.a1_in1k"}
 
 INFERIOR_POSITIVES: Recipe = {"alpha_schedule": "linear"}
 HARD_NEGATIVES: Recipe = {"tau": 0.1, "beta": 1}
@@ -103,6 +103,44 @@ NO_HARD_NEGATIVES: dict[str, Value] = {"tau": 0, "beta": 0}
 PLAIN_ADVCL = Arm(AdvCL, NO_INFERIOR_POSITIVES | NO_HARD_NEGATIVES | {"gamma": 1, "alpha_min": 0.2})
 """It has no use for `alpha_min`, which is pinned so that it is not tuned over that."""
 
+SMALL_SUPERVISED: Recipe = {
+    "network": "plain",
+    "encoder": "16x32x100",
+    "lr": FloatDistribution(2.5e-3, 2e-2, log=True),
+    "lr_schedule": "cosine",
+    "train_attack_reach": 2,
+    "score_at": "best",
+}
+SUPERVISED_SMOKE: Recipe = SMALL_SUPERVISED | SMOKE_SIZES | {"epochs": 2, "attack_steps": 5, "train_attack_steps": 1}
+# At a radius of 0.1, every adversarial arm ends within a point or two of its clean accuracy.
+SUPERVISED_QUICK: Recipe = (
+    SMALL_SUPERVISED
+    | QUICK_SIZES
+    | {
+        "epochs": 8,
+        "eval_every": 2,
+        "eps": 0.2,
+        "train_eps": 0.2,
+        "train_attack_steps": 4,
+    }
+)
+# Rice, Wong and Kolter's CIFAR-10 schedule, on ResNet-18.
+SUPERVISED_PAPER: Recipe = {
+    "network": "resnet",
+    "encoder": "64x128x256x512",
+    "optimizer": "sgd",
+    "lr": FloatDistribution(0.025, 0.4, log=True),
+    "lr_schedule": "steps",
+    "weight_decay": 5e-4,
+    "epochs": 200,
+    "batch_size": 128,
+    "augment": True,
+    "train_size": 49_000,
+    "val_size": 1000,
+    "score_at": "best",
+    "eval_every": 1,
+}
 
-def cifar_scale(settings: Recipe, arms: Mapping[str, Mapping[str, Value]] | None = None) -> Scale:
+
+def cifar_scale(settings: Recipe, arms: Mapping[str, Mapping[str, Setting]] | None = None) -> Scale:
     return Scale(data="cifar10", seeds=2, trials=5, confirm_seeds=5, settings=settings, arms=arms or {})

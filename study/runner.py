@@ -68,7 +68,9 @@ def run_study(plan: Plan, store: Store, tracker: Tracker) -> tuple[Answer, int]:
     store.require_writable()
     ledger, interrupt = Ledger(store.folder(plan.name)), Interrupt()
     schedule, lines_seen = _checked_schedule(plan, ledger), ledger.lines  # A refusal then leaves nothing behind.
-    with find_workers(plan.methods.values(), plan.gpu_share, plan.execution.gpus) as workers, ledger.writing():
+    if schedule.left:
+        plan.pretrained  # noqa: B018  (fetches them)
+    with find_workers(plan.loadable_methods.values(), plan.gpu_share, plan.execution.gpus) as workers, ledger.writing():
         if ledger.lines != lines_seen:
             schedule = _checked_schedule(plan, ledger)
         hardware = workers.describe()
@@ -209,7 +211,7 @@ def _audit(plan: Plan, ledger: Ledger, workers: Workers, interrupt: Interrupt) -
     if not (verdict.best and verdict.best["checkpoint"]):
         return
     trial = verdict.best["trial"]
-    export = cache(partial(export_winner, ledger, trial, plan.methods))
+    export = cache(partial(export_winner, ledger, trial, plan.loadable_methods))
     if due := trials_to_audit(plan, ledger, verdict):
         auditor = Auditor(plan, ledger, verdict, due)
         named = ", ".join(f"trial {row['trial']} ({row['arm']})" for row in due)

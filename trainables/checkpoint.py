@@ -12,7 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 import trainables.methods  # noqa: F401  (registers the built-in methods)
-from trainables.data_description import DataDescription
+from trainables.data_description import Borrowed, DataDescription
 from trainables.errors import BadInput, unknown
 from trainables.evaluation.probe import Classifier
 from trainables.method import BUILT_IN_METHODS, FREE_NAMES, METHODS, Method
@@ -40,14 +40,34 @@ def scored_checkpoint(method: Method, classifiers: dict[str, Classifier], seed: 
         tensors |= {f"probe/{task}/weight": classifier.weight, f"probe/{task}/bias": classifier.bias}
     with evaluating(method), torch.no_grad():
         tensors |= {f"picture/{name}": (255 * grid).round().byte() for name, grid in method.pictures(seed).items()}
-    description = {"method": method.name, "params": asdict(method.config), "shape": method.shape}
-    data = {"data": method.data.name, "class_names": method.data.class_names}
-    return to_bytes(tensors, description | data | {"tasks": list(classifiers), "built_in": method.is_built_in()})
+    return to_bytes(tensors, _description_of(method) | {"data": method.data.name, "tasks": list(classifiers)})
+
+
+def _description_of(method: Method) -> dict:
+    data, borrowed = method.data_description, method.borrowed_method()
+    return {
+        "method": method.name,
+        "built_in": method.is_built_in(),
+        "params": asdict(method.config),
+        "shape": method.shape,
+        "classes": data.classes,
+        "class_names": data.class_names,
+        "borrowed": None if borrowed is None else _description_of(borrowed),
+    }
+
+
+def _as_borrowed(description: dict, methods: Mapping[str, type[Method]]) -> Borrowed:
+    inner = description.get("borrowed") and _as_borrowed(description["borrowed"], methods)
+    data = DataDescription(tuple(description["shape"]), description["classes"], description.get("class_names"), inner)
+    return Borrowed(_method_of(description, methods), description["params"], data)
 
 
 def start_from(method: Method, content: bytes) -> None:
     """Take a finished trial's tensors, except those that the method lists as `not_warm_started`."""
     tensors, description = from_bytes(content)
+    if (borrowed := method.borrowed_method()) is not None:
+        borrowed.load_state_dict({name: tensors[f"method/{name}"] for name in borrowed.state_dict()})
+        return
     buffers, taken = dict(method.named_buffers()), {}
     for name, own in method.state_dict().items():
         saved = tensors.get(f"method/{name}")
@@ -95,13 +115,11 @@ def load_classifier(checkpoint: str | PathLike[str], task: str | None = None) ->
 
 def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: str | None = None) -> Classifier:
     tensors, description = from_bytes(content)
-    method_class = _method_of(description, methods)
     task = description["tasks"][0] if task is None else task
     if task not in description["tasks"]:
         raise unknown("task", task, description["tasks"])
     classes = {name: len(tensors[f"probe/{name}/bias"]) for name in description["tasks"]}
-    data = DataDescription(tuple(description["shape"]), classes, description.get("class_names"))
-    method = method_class.create_for(method_class.upgraded(description["params"]), data, seed=0)
+    method = _as_borrowed(description | {"classes": classes}, methods).build()
     method.load_state_dict({name: tensors[f"method/{name}"] for name in method.state_dict()})
     return Classifier(method, tensors[f"probe/{task}/weight"].clone(), tensors[f"probe/{task}/bias"].clone()).eval()
 

@@ -25,6 +25,7 @@ KINDS = ("bool", "int", "float", "str", "Widths", "Penalties")
 
 MAX_WIDTH = 16_384
 MAX_SIDE = 512
+LR_SCHEDULES = ("constant", "cosine", "triangle", "steps")
 PENALTY_BOUNDS = (1e-8, 1e4)
 
 
@@ -173,14 +174,18 @@ def _refuse_pixel_levels(name: str, value: float) -> None:
 class Config:
     lr: float = bounded(1e-3, 1e-12)
     """The learning rate, or its peak."""
-    lr_schedule: str = one_of("constant", "cosine")
+    lr_schedule: str = one_of(*LR_SCHEDULES)
     lr_warmup: float = bounded(0.05, 0, 0.5)
-    """The share of the steps over which a `cosine` schedule rises, before it falls to 0."""
+    """The share of the steps over which a `cosine` or `triangle` schedule rises, before it falls to 0."""
     epochs: int = bounded(10, 1)
     batch_size: int = bounded(64, 2)
     """It is at least two, for batch norm. A training split that is smaller than this is one batch."""
     eval_every: int = bounded(0, 0)
     """Epochs between validation scores; 0 scores at the end only."""
+    score_at: str = with_role(one_of("last", "best"), Role.SCORING)
+    """The epoch that a trial's scores and checkpoint are from: its last, or the best of those scored on validation."""
+    weight_average: float = bounded(0.0, 0, 0.99999)
+    """The decay of a moving average of the weights, which is scored and saved in their place; 0 keeps none."""
     train_size: int = with_role(bounded(50_000, 2), Role.SIZE, Role.SCORING)
     val_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
     test_size: int = with_role(bounded(10_000, 1), Role.SIZE, Role.SCORING)
@@ -212,7 +217,7 @@ class Config:
 
     def idle(self) -> dict[str, str]:
         """The parameters that change nothing here, each with the one whose value switches it off."""
-        return {"lr_warmup": "lr_schedule"} if self.lr_schedule == "constant" else {}
+        return {"lr_warmup": "lr_schedule"} if self.lr_schedule in ("constant", "steps") else {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """What a way to train must provide."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import MISSING, fields
 from typing import Any, ClassVar, Self
@@ -48,6 +48,8 @@ class Method(nn.Module):
     """The modules and buffers that keep their own values when the others are taken from a checkpoint."""
     may_not_fit: ClassVar[tuple[str, ...]] = ()
     """The beginnings of the names of weights that keep their own values where a checkpoint's have another shape."""
+    borrows_encoder: ClassVar[bool] = False
+    """Whether a checkpoint given as `init` may be any method's, whose encoder then becomes this one's."""
     wraps_phases: ClassVar[bool] = False
     """Whether this class's hooks are called in every phase. If not, a subclass of `Phase` takes their place."""
 
@@ -118,6 +120,18 @@ class Method(nn.Module):
         """Return the name of the parameter that sets the length of the last phase."""
         return "epochs"
 
+    def borrowed_method(self) -> "Method | None":
+        """Return the part that takes the weights of `init`, where that is another method."""
+        return None
+
+    @classmethod
+    def pretrained_backbones(cls, config: Any) -> dict[str, str]:
+        """Return the names of the models whose pretrained weights a trial needs, by the parameters that name them."""
+        return {}
+
+    def take_pretrained(self, weights: Mapping[str, Mapping[str, Tensor]]) -> None:
+        """This is called before `prepare`, with the weights of each of those models, by its parameter."""
+
     def warm_start_params(self, only_finetunes: bool) -> Params:
         """Return the parameters that a checkpoint of this method decides for the trials that start from it."""
         return {}
@@ -178,7 +192,7 @@ class Method(nn.Module):
         """Return the phase in which a trial may be pruned, and the epochs that its schedules need to have acted."""
         epochs = self.phases()
         last = len(epochs) - 1
-        if self.config.lr_schedule == "cosine":
+        if self.config.lr_schedule in ("cosine", "triangle"):
             return last, 2 * self.config.lr_warmup * epochs[last]
         return last, 0.0
 

@@ -53,6 +53,7 @@ OPTIMIZERS: dict[str, Callable[..., Optimizer]] = {
     "sgd": partial(SGD, momentum=MOMENTUM, foreach=True),
     "lars": LARS,
     "adam": Adam,
+    "adamw": partial(torch.optim.AdamW, fused=True),
 }
 """What each value of `optimizer` builds, from parameters, `lr` and `weight_decay`. An entry may be added later."""
 
@@ -62,3 +63,20 @@ def cosine(progress: float, warm_up: float) -> float:
     if progress < warm_up:
         return progress / warm_up
     return (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
+
+
+def triangle(progress: float, warm_up: float) -> float:
+    return progress / warm_up if progress < warm_up else (1 - progress) / (1 - warm_up)
+
+
+def steps(progress: float, warm_up: float) -> float:
+    """The rate falls tenfold at a half and at three quarters."""
+    return 0.1 ** ((progress > 0.5) + (progress > 0.75))
+
+
+SCHEDULES: dict[str, Callable[[float, float], float]] = {
+    "constant": lambda progress, warm_up: 1.0,
+    "cosine": cosine,
+    "triangle": triangle,
+    "steps": steps,
+}

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.optimizers import OPTIMIZERS, cosine
+from trainables.optimizers import OPTIMIZERS, SCHEDULES
 
 Batch = dict[str, Tensor]
 
@@ -17,6 +17,9 @@ class Phase:
     Its hooks mean what those of the same name on `Method` do. A phase is made anew whenever it is needed, so it
     keeps no state: what it trains or counts goes into a module on `method`, which is saved and resumed.
     """
+
+    is_averaged = True
+    """Whether `weight_average` acts in it."""
 
     def __init__(self, method: Any, epochs: int) -> None:
         """A phase of 0 epochs is skipped, but keeps its number."""
@@ -37,10 +40,7 @@ class Phase:
         return OPTIMIZERS["adam"](groups, betas=self.method.betas)
 
     def rate_share(self, progress: float) -> float:
-        config = self.method.config
-        if config.lr_schedule == "cosine":
-            return cosine(progress, config.lr_warmup)
-        return 1.0
+        return SCHEDULES[self.method.config.lr_schedule](progress, self.method.config.lr_warmup)
 
     def begin_phase(self, seed: int) -> None:
         pass

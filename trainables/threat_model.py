@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from trainables.errors import BadInput
+
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
@@ -44,6 +46,8 @@ class ThreatModel(ABC):
     """The usual radius on photos."""
     digit_radius: ClassVar[float | None] = None
     """The usual radius on other images, where the methods' own defaults do not suit this norm."""
+    least_side: ClassVar[int] = 1
+    """The smallest images that Square can attack in this norm."""
     margin_attack: ClassVar[str]
     """The name that PGD on the margin has in this norm."""
 
@@ -77,6 +81,10 @@ class ThreatModel(ABC):
     @abstractmethod
     def unlimited_radius(self, shape: Sequence[int]) -> float:
         """Return the radius at which any image of shape `(C, H, W)` can become any other."""
+
+    def require_room(self, shape: Sequence[int]) -> None:
+        if min(shape[1:]) < self.least_side:
+            raise BadInput(f"attacks in {self.symbol} need images of at least {self.least_side} pixels a side")
 
     def describe(self) -> str:
         """Return a phrase for a sentence, such as "the L∞ ball of radius 0.1"."""
@@ -122,6 +130,7 @@ class L2(ThreatModel):
     symbol = tag_name = autoattack_name = "L2"
     photo_radius = 0.5
     digit_radius = 1.5
+    least_side = 5
     margin_attack = "pgd-margin"
 
     def random_offset(self, x: Tensor, generator: Generator) -> Tensor:

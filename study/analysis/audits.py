@@ -7,7 +7,7 @@ from typing import Any
 from study.analysis.intervals import binomial_interval
 from trainables.threat_model import NORMS, Linf, ThreatModel
 
-NOT_MASKING = ("chance", "too few images", "nothing left")
+NOT_MASKING = ("chance", "too few images", "nothing left", "collapse")
 """The checks that a model fails for being weak, and not for hiding its gradients."""
 
 
@@ -78,6 +78,8 @@ def audits_in_words(
         return
     if too_few := failed.pop("too few images", None):
         yield f"There are too few images to tell it from chance ({too_few}){therefore}."
+    if collapse := failed.pop("collapse", None):
+        yield f"It has collapsed: it resists one step and falls to several ({collapse}){therefore}."
     if nothing_left := failed.pop("nothing left", None):
         yield f"It has no robustness at this radius ({nothing_left}){therefore}."
     if failed:
@@ -97,6 +99,8 @@ def other_side_in_words(arm: str, audit: Audit) -> str:
         f"worst case {audit.worst_case:.3f}."
     )
     masked = [finding for name, finding in audit.failures.items() if name not in NOT_MASKING]
+    if "collapse" in audit.failures:
+        sentence += f" It has collapsed: it resists one step and falls to several ({audit.failures['collapse']})."
     if masked:
         sentence += f" It hides its gradients ({'; '.join(masked)}), so do not trust its PGD figures or their margins."
     return sentence

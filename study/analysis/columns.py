@@ -83,6 +83,7 @@ def _accuracy_columns(standings: list[Standing], split: str, about: About) -> li
             for task in tasks
             for kind in ("robust", "clean")
         ),
+        *([_mean("robust at the last epoch", "last/robust_accuracy", 3)] if split == "val" else []),
         Column("probe penalty", _usual_penalty),
         _mean("SSE", f"{split}/sse", 1),
         _mean("drift", f"{split}/drift", 2),

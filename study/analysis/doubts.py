@@ -10,7 +10,7 @@ from study.analysis.intervals import sampling_error
 from study.analysis.ranking import Standing, best_per_arm
 from study.analysis.rivals import Rivalry
 from study.analysis.suggestions import Doubt, more_seeds, new_study, with_confirm_stage
-from study.analysis.table import About, Table
+from study.analysis.table import About, Row, Table
 from study.base.text import abridge, command, in_order, pluralize
 
 STILL_MOVING = 0.05
@@ -46,6 +46,11 @@ def mishaps(table: Table) -> Iterator[Doubt]:
     if at_chance := Counter(row["configuration"] for row in rows if row["at_chance"] and row["stage"] == "search"):
         sentence = f"{at_chance.total()} of {len(rows)} trials are at chance on validation"
         yield Doubt(f"{sentence}, so their configurations cannot win: {abridge(list(at_chance))}.")
+    if fallen := Counter(row["configuration"] for row in rows if _fell_from_its_best(row)):
+        yield Doubt(
+            f"{fallen.total()} of {len(rows)} trials collapsed after their best epoch, which is the one scored, "
+            f"and ended with under half of its robust accuracy: {abridge(list(fallen))}."
+        )
     if about.damaged_lines:
         sentence = f"{damage_in_words(about.damaged_lines)} Launching again trains what is missing."
         yield Doubt(sentence, command(about.options))
@@ -59,6 +64,11 @@ def mishaps(table: Table) -> Iterator[Doubt]:
         sentence = f"A later launch is unfinished ({progress}), so this is the answer from before it. To go on with it:"
         yield Doubt(sentence, command(extension.options))
         yield Doubt("To withdraw what that launch has not finished:", command(about.options))
+
+
+def _fell_from_its_best(row: Row) -> bool:
+    last = row.get("last/robust_accuracy")
+    return last is not None and row["val/robust_accuracy"] - last > max(last, 0.1)
 
 
 def damage_in_words(lines: list[int]) -> str:

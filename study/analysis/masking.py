@@ -17,6 +17,7 @@ from trainables.threat_model import NORMS
 LEVEL = 0.01
 LARGEST_LEAD = 0.1
 """How far another attack may be ahead of strong PGD. Square leads it by 0.03 on published MNIST models."""
+RESISTED, COLLAPSED = 2 / 3, 0.85
 MARGIN_ATTACKS = tuple(norm.margin_attack for norm in NORMS.values())
 GRADIENT_ATTACKS = ("fgsm", "pgd", "pgd-strong", "pgd-long", *MARGIN_ATTACKS)
 BLIND_ATTACKS = ("noise", "square", "transfer")
@@ -61,6 +62,7 @@ def masking_checks(
     return [
         _rare("gradients", flat, 0.01, "have a gradient of exactly zero"),
         _rare("no limit", by_radius[unlimited], chance, f"withstand pgd at radius {unlimited:.3g}"),
+        _not_one_step_only(by_radius[0.0], robust["fgsm"], strong_pgd),
         _no_collapse(withstood(*robust), strong_pgd),
         *(_small_lead(name, robust[name], strong_pgd) for name in blind),
         *map(_as_remark, lesser_signs),
@@ -77,6 +79,13 @@ def _small_lead(name: str, after_blind: Flags, strong_pgd: Flags) -> Check:
     if not large_lead.passed:
         return large_lead
     return _as_remark(_no_stronger(name, *attacks, 0))
+
+
+def _not_one_step_only(clean: Flags, after_fgsm: Flags, strong_pgd: Flags) -> Check:
+    """Fail on catastrophic overfitting: most right answers withstand FGSM, and PGD takes nearly all of those."""
+    resisted = float(np.mean(after_fgsm))
+    check = _no_stronger("collapse", ("strong PGD", strong_pgd), ("fgsm", after_fgsm), COLLAPSED * resisted)
+    return check if resisted >= RESISTED * np.mean(clean) else replace(check, passed=True)
 
 
 def _no_collapse(worst_case: Flags, strong_pgd: Flags) -> Check:

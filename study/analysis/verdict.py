@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from study.analysis.audits import Audit, audits_in_words, other_side_in_words
 from study.analysis.claims import Claim, Margin, claims_in_words, runner_up_in_words, weigh, weigh_runner_up
@@ -97,6 +98,8 @@ def judge(table: Table) -> Verdict:
         findings += equal_clean_in_words(confirmed[0], [side for side in measured if side.baseline])
         findings += [other_side_in_words(arm, other) for arm, other in other_audits.items()]
         findings += _reversed_by_audits(claims, {winner.arm: audit, **other_audits})
+        if about.confirm_all and "method" in about.axis:
+            findings += _costs_in_words(confirmed)
         if runner_up:
             findings.append(runner_up_in_words(runner_up, about))
         unsure = list(_weak_evidence(best, claims, audit, about))
@@ -143,6 +146,11 @@ def finalist_trials(table: Table) -> list[Standing]:
 
 def best_trials(table: Table) -> list[Row]:
     return [standing.best_trial for standing in finalist_trials(table)]
+
+
+def _costs_in_words(confirmed: list[Standing]) -> Iterator[str]:
+    if costs := [f"{side.arm} {fmean(seconds):.3g}" for side in confirmed if (seconds := side.values("seconds"))]:
+        yield f"Seconds of training for one trial: {', '.join(costs)}."
 
 
 def _other_sides(claims: list[Claim], confirmed: list[Standing]) -> list[Row]:

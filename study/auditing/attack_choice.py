@@ -54,6 +54,7 @@ def choose_attacks(
         raise BadInput(f"give the {threat.symbol} radius to attack at, such as --eps {threat.photo_radius:.3g}")
     if audit and (len(radii) > 1 or 0 in radii):
         raise BadInput("an audit is at one radius above 0; run it once for each")
+    threat.require_room(targets.data.shape)
     usual = ["fgsm", "pgd", "pgd-strong", threat.margin_attack]
     attacks = {}
     for name in [*Suite.attacks(threat), *names] if audit else names or usual:

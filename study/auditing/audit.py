@@ -28,7 +28,7 @@ class Auditor:
         assert verdict.best
         self.plan, self.ledger, self.winner, self.trials = plan, ledger, verdict.best, trials
         self.images = plan.data.test.spread(plan.audit_size)
-        self.suite, self.models = Suite(scoring_threat(self.winner), self.images), Checkpoints(plan.methods)
+        self.suite, self.models = Suite(scoring_threat(self.winner), self.images), Checkpoints(plan.loadable_methods)
         self.finalists = [arm.best_trial for arm in verdict.confirmed if arm.complete]
         self.stand_ins = [row for arm in verdict.confirmed for row in arm.complete if row["checkpoint"]]
         self.jobs = {row["trial"]: self.suite.curve_jobs(self.models.at(row["checkpoint"])) for row in self.finalists}

@@ -91,7 +91,8 @@ def find_targets(target: str, store: Store, data: str | None, images: int, sweep
     if data or not ledger:
         _check_fit(loaded, description, len(models[0].bias))
 
-    methods = {model.method.name: type(model.method) for model in models}
+    parts = [part for model in models for part in model.method.modules() if isinstance(part, Method)]
+    methods = {part.name: type(part) for part in parts}
     if ledger:
         _require_same_code(ledger, methods)
     checkpoints = Checkpoints(methods)
@@ -150,7 +151,7 @@ def _require_same_code(ledger: Ledger, methods: dict[str, type[Method]]) -> None
     """Weights mean nothing under another `encode` than they were trained with."""
     if all(method.is_built_in() for method in methods.values()):
         return
-    defined = [METHODS[name] for name in ledger.definition.fixed if name in METHODS]
+    defined = [METHODS[name] for name in ledger.definition.fixed | methods if name in METHODS]
     if stored_digest(ledger, defined) != method_digest(defined):
         raise BadInput(
             f"the code of your method has changed since the study '{ledger.folder.name}' trained it; "

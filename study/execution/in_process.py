@@ -45,7 +45,7 @@ def train_here(plan: Plan, configuration: Configuration, seed: int, show: Callab
     assignment = Assignment(
         trial=0, method=configuration.method, params=configuration.params, seed=seed, objective=plan.objective
     )
-    trial = Trial(assignment, plan.methods, plan.data.to(device), init=plan.init)
+    trial = Trial(assignment, plan.methods, plan.data.to(device), init=plan.init, pretrained=plan.pretrained)
     update = trial.new_update()
     while update.state == "unfinished":
         if (means := trial.loop.step()) is not None:
@@ -56,5 +56,5 @@ def train_here(plan: Plan, configuration: Configuration, seed: int, show: Callab
     for point in update.points:
         for key, value in point.metrics.items():
             curves.setdefault(key, {})[point.epoch] = value
-    model = classifier_from(update.checkpoint, plan.methods)
+    model = classifier_from(update.checkpoint, plan.loadable_methods)
     return TrainedTrial(model, update.points[-1].metrics, curves, update.checkpoint)

@@ -31,6 +31,7 @@ def train(schedule: Schedule, workers: Workers, interrupt: Interrupt, scratch: P
         data=without_mapped_images(plan.data),
         read_file=_reader_of_this_node(),
         init=plan.init,
+        pretrained=plan.pretrained,
         software=training_software(),
     )
     for name in ("ray", "ray.tune", "ray.train"):

@@ -44,7 +44,7 @@ def checked_arm(given: type[Method] | Arm) -> Arm:
     """Return it with each single value parsed, and each list or range as a distribution."""
     arm = given if isinstance(given, Arm) else Arm(given)
     for key in keys_with([arm.method], Role.SCORING) + keys_with([arm.method], Role.FILE):
-        if key in arm.pins and (key, arm.pins[key]) != ("init", "none"):
+        if key in arm.pins and (key, arm.pins[key]) not in [("init", "none"), ("backbone_weights", "none")]:
             raise BadInput(f"the arm {arm.name} may not pin {key}, which is one for the whole study")
     own = read_space(arm.pins, [arm.method])
     return replace(arm, pins={key: listed_values(one)[0] if one.single() else one for key, one in own.items()})

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from study.base.digests import file_digest
 from trainables.config import Params
 from trainables.data.copies import count_overlap, identities, is_too_much
 from trainables.data.named import DataSource, load_data, load_for_pretraining, with_its_unlabelled
@@ -37,6 +38,16 @@ def load_inputs(
 
 def content_name(content: bytes) -> str:
     return f"sha256-{sha256(content).hexdigest()[:12]}"
+
+
+def folder_name(folder: Path) -> str:
+    """Name a folder of pretrained weights, or one such file, by its content."""
+    files = (
+        [folder] if folder.is_file() else sorted([*folder.glob("*.safetensors"), *folder.glob("*/model.safetensors")])
+    )
+    if not files:
+        raise BadInput(f"backbone_weights={folder} holds no .safetensors file; give such a folder, hub or none")
+    return content_name(" ".join(str(file_digest(file)) for file in files).encode())
 
 
 def _check_pretraining(name: str, other: Data, data: Data) -> None:

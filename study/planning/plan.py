@@ -23,6 +23,8 @@ from trainables.data.spectrum import eigenvalues
 from trainables.data.splits import Data
 from trainables.data_description import DataDescription
 from trainables.method import Method
+from trainables.networks.library import IMAGENET_SHAPE
+from trainables.networks.pretrained import Weights, pretrained_weights
 from trainables.objective import ELBO, Objective
 from trainables.training.compiling import program_params
 
@@ -74,6 +76,8 @@ class Plan:
     data: Data
     init: bytes | None
     """The checkpoint that the parameter `init` stands for."""
+    weights_folder: Path | None
+    """Where pretrained backbones are, if not on the hub."""
     space: SearchSpace
     request: Request
     confirm_all: bool
@@ -87,6 +91,28 @@ class Plan:
     @property
     def methods(self) -> dict[str, type[Method]]:
         return self.space.methods
+
+    @property
+    def loadable_methods(self) -> dict[str, type[Method]]:
+        """Those that its checkpoints hold, which includes any whose encoder is borrowed."""
+        methods, borrowed = dict(self.methods), self.data.borrowed
+        while borrowed:
+            methods.setdefault(borrowed.method.name, borrowed.method)
+            borrowed = borrowed.description.borrowed
+        return methods
+
+    @cached_property
+    def pretrained(self) -> dict[tuple[str, str], Weights]:
+        """By a parameter and the model that it names, that model's weights. Reading this may download them."""
+        wanted: set[tuple[str, str]] = set()
+        for configuration, arm in self.space.surveyed:
+            wanted.update(arm.method.pretrained_backbones(self._config(configuration)).items())
+        return {
+            (key, name): pretrained_weights(
+                name, self.data.shape if key == "backbone" else IMAGENET_SHAPE, self.weights_folder
+            )
+            for key, name in sorted(wanted)
+        }
 
     @property
     def own_methods(self) -> list[str]:
@@ -154,7 +180,7 @@ class Plan:
             scale=self.scale,
             data=self.data.name,
             data_fingerprint=self.data.fingerprint(),
-            source=method_digest(self.methods.values()),
+            source=method_digest(self.loadable_methods.values()),
             fixed=fixed,
             tuned=as_dimensions(space.nuisance | space.fitted),
         )

@@ -86,6 +86,7 @@ def make_plan(
         scale=scale,
         data=resolved.data,
         init=resolved.warm_start.content if resolved.warm_start else None,
+        weights_folder=resolved.weights_folder,
         space=space,
         request=Request(
             axis=as_dimensions(space.axis),

@@ -38,6 +38,7 @@ def radii_for(data: Data, norm: str, methods: Iterable[type[Method]], stated: Co
 
 def refuse_unlimited_radii(params: Params, method: type[Method], data: Data) -> None:
     threat = scoring_threat(params)
+    threat.require_room(data.shape)
     most = threat.unlimited_radius(data.shape)
     for key in method.keys_with(Role.RADIUS):
         if params[key] > most:

@@ -23,7 +23,13 @@ IMAGES = 16
 
 
 def rehearse(plan: Plan) -> None:
-    if plan.own_methods or plan.init or any(_has_unsure_metrics(plan, method) for method in plan.methods.values()):
+    has_backbone = any(found.params.get("backbone", "none") != "none" for found, _ in plan.space.surveyed)
+    if (
+        plan.own_methods
+        or plan.init
+        or has_backbone
+        or any(_has_unsure_metrics(plan, method) for method in plan.methods.values())
+    ):
         refusal = run_apart(partial(_first_refusal, plan), OWN_SECONDS if plan.own_methods else BUILT_IN_SECONDS)
         if refusal:
             raise BadInput(refusal)

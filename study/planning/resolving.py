@@ -1,7 +1,8 @@
 """Each parameter's values in each arm, from the sweep, `--set`, a stored study, a checkpoint and the data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from optuna.distributions import CategoricalDistribution
 
@@ -18,7 +19,7 @@ from study.planning.arm_settings import (
 )
 from study.planning.arms import CHOICES, checked_arm, choose_names, keys_with, read_space
 from study.planning.distributions import Space, contains, has_range, listed_values
-from study.planning.inputs import load_inputs
+from study.planning.inputs import folder_name, load_inputs
 from study.planning.radii import radii_for, radii_in_words
 from study.planning.search_space import SearchSpace
 from study.planning.stored import Kept, kept_values
@@ -37,6 +38,7 @@ class Resolved:
     space: SearchSpace
     data: Data
     warm_start: WarmStart | None
+    weights_folder: Path | None
     stated: list[str]
     """The keys that the user gave, with `--set` or in a sweep file."""
     radii_in_words: str
@@ -76,7 +78,8 @@ def resolve(
 
     single: Params = {key: listed_values(choice)[0] for key, choice in space.items() if choice.single()}
     init, only_finetunes = single.pop("init", "none"), (kept.shared | single).get("protocol", "probe") != "probe"
-    warm_start = None if init == "none" else read_warm_start(init, own | axis, only_finetunes)
+    borrows = any(method.borrows_encoder for method in methods)
+    warm_start = None if init == "none" else read_warm_start(init, own | axis, only_finetunes and not borrows)
     inherited = warm_start.params if warm_start else {}
     nuisance = {key: choice for key, choice in space.items() if not choice.single() and key not in inherited}
     scoring = _scoring(methods, kept.shared | single | inherited)
@@ -84,8 +87,14 @@ def resolve(
 
     sizes = {key: scoring[key] for key in keys_with(methods, Role.SIZE)}
     data, named = load_inputs(source, sizes, asked, single | scoring)
-    if warm_start and warm_start.shape != data.shape:
-        raise BadInput(f"init={init} is for images of shape {warm_start.shape}, and {data.name} has {data.shape}")
+    if warm_start and (shape := warm_start.source.description.shape) != data.shape:
+        raise BadInput(f"init={init} is for images of shape {shape}, and {data.name} has {data.shape}")
+    if warm_start and borrows:
+        data = replace(data, borrowed=warm_start.source)
+    weights = single.get("backbone_weights", "hub")
+    folder = None if weights in ("hub", "none") else Path(weights).expanduser()
+    if folder:
+        named["backbone_weights"] = folder_name(folder)
     radii = radii_for(data, norm, methods, stated=[*stated, *axis, *nuisance, *fitted, *inherited, *kept.keys])
 
     defaults: dict[str, Setting] = {}
@@ -118,7 +127,9 @@ def resolve(
         fit_budget=preset.fit_budget,
         fixed={method.name: fixed_of(method) for method in methods},
     )
-    return Resolved(resolved, data, warm_start, stated, radii_in_words(scoring["eps"], norm, radii, asked, kept.keys))
+    return Resolved(
+        resolved, data, warm_start, folder, stated, radii_in_words(scoring["eps"], norm, radii, asked, kept.keys)
+    )
 
 
 def _refuse_shared_names(methods: list[type[Method]]) -> None:

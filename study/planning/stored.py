@@ -134,7 +134,7 @@ def require_same_study(plan: Plan, ledger: Ledger) -> None:
     if not ledger.id:
         return
     stored = _with_every_parameter(ledger.definition, plan.methods)
-    before = replace(stored, source=stored_digest(ledger, plan.methods.values())).in_words()
+    before = replace(stored, source=stored_digest(ledger, plan.loadable_methods.values())).in_words()
     now = plan.definition.in_words()
     changed = [key for key in before | now if before.get(key) != now.get(key)]
     has_results = any(record.state in ("complete", "pruned") for record in _own_trials(plan, ledger))
@@ -160,7 +160,7 @@ def _require_same_kind(plan: Plan, ledger: Ledger) -> None:
 
 def trials_of_changed_code(plan: Plan, ledger: Ledger) -> list[Record]:
     """Return the trials that must start afresh because the user has mended their method."""
-    if ledger.id and stored_digest(ledger, plan.methods.values()) != plan.definition.source:
+    if ledger.id and stored_digest(ledger, plan.loadable_methods.values()) != plan.definition.source:
         return _own_trials(plan, ledger)
     return []
 

@@ -1,6 +1,6 @@
 """`--set init=CHECKPOINT`: trials that start from a finished trial's weights."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from study.base.text import format_value
@@ -9,7 +9,7 @@ from study.planning.inputs import content_name
 from study.storage.records import Configuration
 from trainables.checkpoint import load_classifier
 from trainables.config import Params, declaring_config
-from trainables.data.splits import Shape
+from trainables.data_description import Borrowed
 from trainables.errors import BadInput
 from trainables.method import Method
 
@@ -17,11 +17,14 @@ from trainables.method import Method
 @dataclass(frozen=True)
 class WarmStart:
     content: bytes
-    method: type[Method]
-    shape: Shape
+    source: Borrowed
     params: Params
     """What the checkpoint decides, and `init`, which names it by content so that it may move."""
     replaces_pretraining: bool
+
+    @property
+    def method(self) -> type[Method]:
+        return self.source.method
 
     def params_for(self, method: type[Method]) -> Params:
         """Return those that mean in this method what they do in the checkpoint's."""
@@ -56,4 +59,5 @@ def read_warm_start(typed: str, chosen: Space, only_finetunes: bool) -> WarmStar
                 f"{key}={describe(chosen[key])} contradicts init, which has {key}={format_value(params[key])}"
             )
     content = path.read_bytes()
-    return WarmStart(content, type(base), base.shape, params | {"init": content_name(content)}, only_finetunes)
+    source = Borrowed(type(base), asdict(base.config), base.data_description)
+    return WarmStart(content, source, params | {"init": content_name(content)}, only_finetunes)

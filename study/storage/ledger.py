@@ -47,6 +47,8 @@ class Ledger(History):
         record = self.records[trial]
         if record.best_epoch is None:
             return None
+        if record.slot.configuration.params.get("score_at") == "best":  # The trial ends on that epoch's weights.
+            return self.checkpoint(trial) if record.state == "complete" else None
         ended_there = record.state == "complete" and record.best_epoch == record.curve[-1].epoch
         return self.checkpoint(trial) if ended_there else self._earlier_best(trial)
 

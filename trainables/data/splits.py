@@ -4,13 +4,16 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from math import prod
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Generator, Tensor
 
 from trainables.data.color import paint, random_colors
 from trainables.randomness import stream
+
+if TYPE_CHECKING:
+    from trainables.data_description import Borrowed
 
 Shape = tuple[int, ...]
 """Channels, height and width."""
@@ -109,6 +112,8 @@ class Data:
     """Another set for contrastive methods to pretrain on."""
     pseudo_labels: Tensor | None = None
     """`[n, heads]`, for the training images of `unlabelled`."""
+    borrowed: "Borrowed | None" = None
+    """The method of the checkpoint `init`, for one that builds on its encoder."""
     source_rows: Tensor | None = None
     """Where each training image is in the files that it came from, if it is not in their order."""
     class_names: list[str] | None = None

@@ -18,6 +18,7 @@ from trainables.attacks.losses import cross_entropy
 from trainables.attacks.pgd import pgd
 from trainables.evaluation.probe import Classifier
 from trainables.evaluation.scores import accuracies
+from trainables.losses.trades import trades
 from trainables.method import Batch, Method
 from trainables.networks.modes import evaluating
 from trainables.optimizers import OPTIMIZERS
@@ -28,7 +29,7 @@ from trainables.threat_model import scoring_threat
 PROTOCOLS = ("lp", "alf", "aff")
 WEIGHT_DECAY = 2e-4
 RATE_DROPS = (0.6, 0.8)
-TRADES_WEIGHT, TRADES_STEPS, TRADES_JITTER = 6.0, 10, 0.001
+TRADES_WEIGHT, TRADES_STEPS = 6.0, 10
 SELECTION_IMAGES = 500
 
 
@@ -49,6 +50,8 @@ class LinearHead(nn.Module):
 
 class Finetuning(Phase):
     """A last phase that trains a classifier on `method.encode`, and keeps it as `method.finetuning`."""
+
+    is_averaged = False  # It ends on its best epoch instead.
 
     def __init__(
         self,
@@ -109,7 +112,7 @@ class Finetuning(Phase):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         config, x, labels = self.method.config, batch["x"], batch["labels"]
         if self.protocol == "aff":
-            return self._trades(x, labels, batch["attack_start"])
+            return trades(self.logits, self.backbone, batch, self.threat, beta=TRADES_WEIGHT, steps=TRADES_STEPS)
 
         def error(images: Tensor) -> Tensor:
             return cross_entropy(self.logits(images), labels)
@@ -119,19 +122,6 @@ class Finetuning(Phase):
                 x = pgd(error, x, batch["attack_start"], self.threat, config.attack_steps, config.attack_reach)
             features = self.method.encode(x)
         return {"loss": F.cross_entropy(self.head(features), labels)}
-
-    def _trades(self, x: Tensor, labels: Tensor, noise: Tensor) -> dict[str, Tensor]:
-        def divergence(clean: Tensor, images: Tensor) -> Tensor:
-            """KL(p_clean ‖ p_images), per image."""
-            return (clean.softmax(1) * (clean.log_softmax(1) - self.logits(images).log_softmax(1))).sum(1)
-
-        with evaluating(self.backbone):
-            target = self.logits(x).detach()
-            start = TRADES_JITTER / max(self.threat.radius, TRADES_JITTER) * noise
-            adversarial = pgd(lambda images: divergence(target, images), x, start, self.threat, TRADES_STEPS)
-        clean = self.logits(x)
-        kl = divergence(clean, adversarial).mean()
-        return {"loss": F.cross_entropy(clean, labels) + TRADES_WEIGHT * kl, "trades_kl": kl}
 
     @torch.no_grad()
     def end_epoch(self, seed: int, last: bool) -> None:

@@ -16,6 +16,7 @@ from trainables.losses.clusterfit import ClusterFit
 from trainables.method import Batch
 from trainables.methods.adversarial import Asymmetric
 from trainables.methods.contrastive import ADVERSARIAL, CLUSTERING, PRETRAINING, Pretraining
+from trainables.networks.library import pretrained_features
 from trainables.networks.mlp import mlp
 from trainables.optimizers import OPTIMIZERS
 from trainables.phase import Phase
@@ -31,7 +32,7 @@ class AdvCL(Asymmetric):
     L = A-InfoNCE(x₁, x₂, high-pass(x₀), adversary) + 0.2 CE(pseudo-labels | a second adversary of x₀)
 
     Unless a file gives them, the pseudo-labels are clusters of the features of a clean SimCLR that trains first,
-    or of the checkpoint given as `init`.
+    of a pretrained `cluster_backbone`, or of the checkpoint given as `init`.
     """
 
     @dataclass(frozen=True, kw_only=True)
@@ -47,11 +48,15 @@ class AdvCL(Asymmetric):
         cluster_weight: float = bounded(0.2, 0)
         """At 0 there are no pseudo-labels and no second adversary."""
         cluster_epochs: int = bounded(100, 1)
+        cluster_backbone: str = "none"
+        """A pretrained model of timm or torchvision whose features are clustered, in place of the clean SimCLR."""
         pseudo_labels: str = with_role("none", Role.FILE)
         """A file of them, in place of the clean SimCLR."""
 
         def idle(self) -> dict[str, str]:
-            return super().idle() | ({} if self.cluster_weight else {"cluster_epochs": "cluster_weight"})
+            return super().idle() | (
+                {} if self.cluster_weight else dict.fromkeys(["cluster_epochs", "cluster_backbone"], "cluster_weight")
+            )
 
     norm_sets = 3
     not_warm_started = (*Asymmetric.not_warm_started, "clusters")
@@ -103,7 +108,7 @@ class AdvCL(Asymmetric):
 
     def make_phases(self) -> list[Phase]:
         config, phases = self.config, super().make_phases()
-        if config.cluster_weight > 0 and config.pseudo_labels == "none" and config.init == "none":
+        if config.cluster_weight > 0 and config.pseudo_labels == config.cluster_backbone == config.init == "none":
             phases[CLUSTERING] = Pretraining(self, config.cluster_epochs)
         return phases
 
@@ -118,8 +123,22 @@ class AdvCL(Asymmetric):
     def begin_phase(self, seed: int) -> None:
         if not (self.clusters and self.phase == PRETRAINING and self.config.pseudo_labels == "none"):
             return
-        features = encode_all(self, self.data.unlabelled.train)
+        name, images = self.config.cluster_backbone, self.data.unlabelled.train
+        if name == "none":
+            features = encode_all(self, images)
+        else:
+            features = pretrained_features(name, self.pretrained["cluster_backbone"], images)
         self.clusters.assign(features, stream(features.device, seed, "clusters"))
         if self.phases()[CLUSTERING]:  # The clean SimCLR borrowed these networks, so they start again.
             fresh = self.create_for(asdict(self.config), self.data_description, seed)
             self.load_state_dict(fresh.state_dict(), strict=False)
+            self.take_pretrained(self.pretrained)
+
+    @classmethod
+    def pretrained_backbones(cls, config: Any) -> dict[str, str]:
+        is_clustered = (
+            config.cluster_weight > 0 and config.pseudo_labels == "none" and config.cluster_backbone != "none"
+        )
+        return super().pretrained_backbones(config) | (
+            {"cluster_backbone": config.cluster_backbone} if is_clustered else {}
+        )

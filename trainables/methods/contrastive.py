@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 from torch.optim import Optimizer
 
-from trainables.config import MAX_WIDTH, Params, Role, Widths, bounded, name_in, one_of, radius, with_role
+from trainables.config import LR_SCHEDULES, MAX_WIDTH, Params, Role, Widths, bounded, name_in, one_of, radius, with_role
 from trainables.data import augment
 from trainables.data.splits import Shape
 from trainables.evaluation.finetuning import PROTOCOLS, Finetuning, LinearHead
@@ -50,7 +50,7 @@ class Contrastive(WithBackbone, abstract=True):
     @dataclass(frozen=True, kw_only=True)
     class Config(WithBackbone.Config):
         lr: float = bounded(5.0, 1e-12)
-        lr_schedule: str = one_of("cosine", "constant")
+        lr_schedule: str = one_of(*LR_SCHEDULES, default="cosine")
         lr_warmup: float = bounded(0.01, 0, 0.5)
         optimizer: str = name_in(OPTIMIZERS, default="lars")
         weight_decay: float = bounded(1e-6, 0, 1)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor, nn
 
-from trainables.config import Widths, bounded, layer_widths, one_of
+from trainables.config import LR_SCHEDULES, Widths, bounded, layer_widths, one_of
 from trainables.data.spectrum import MAX_PIXELS, principal_axes
 from trainables.data.splits import CHUNK, Data, Shape
 from trainables.errors import BadInput
@@ -37,7 +37,7 @@ class LinearVAE(Autoencoder):
     @dataclass(frozen=True, kw_only=True)
     class Config(Autoencoder.Config):
         lr: float = bounded(0.02, 1e-12)
-        lr_schedule: str = one_of("cosine", "constant")
+        lr_schedule: str = one_of(*LR_SCHEDULES, default="cosine")
         encoder: Widths = Widths("none")
         sampled_elbo: bool = False
         """Train on one sample of z for each image, and not on the exact expectation."""

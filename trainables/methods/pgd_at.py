@@ -8,14 +8,13 @@ from torch import Generator, Tensor
 
 from trainables.attacks.losses import cross_entropy
 from trainables.attacks.pgd import pgd
-from trainables.config import SteppedAttack, bounded
+from trainables.config import bounded
 from trainables.method import Batch
-from trainables.methods.supervised import Supervised
+from trainables.methods.supervised import Attacking
 from trainables.networks.modes import evaluating
-from trainables.threat_model import ThreatModel, training_threat
 
 
-class PGDAT(Supervised):
+class PGDAT(Attacking):
     """L = CE(p(x'), y), where x' is the neighbour of x that PGD finds worst.
 
     With one step of 1.25 radii, it is fast FGSM training (Wong, Rice and Kolter, ICLR 2020).
@@ -24,20 +23,12 @@ class PGDAT(Supervised):
     name = "pgd_at"
 
     @dataclass(frozen=True, kw_only=True)
-    class Config(Supervised.Config, SteppedAttack):
-        train_attack_steps: int = bounded(10, 1)
-        train_attack_reach: float = bounded(2.5, 0, 100)
-
-    @property
-    def train_threat(self) -> ThreatModel:
-        return training_threat(self.config, self.config.train_eps)
+    class Config(Attacking.Config):
+        train_attack_noise: float = bounded(1.0, 0, 2)
+        """The radius of the attack's random start, in units of `train_eps`."""
 
     def attack_start(self, x: Tensor, generator: Generator) -> Tensor:
-        return self.train_threat.random_offset(x, generator)
-
-    def batch(self, rows: Tensor, generator: Generator) -> Batch:
-        batch = super().batch(rows, generator)
-        return batch | {"attack_start": self.attack_start(batch["x"], generator)}
+        return self.config.train_attack_noise * self.train_threat.random_offset(x, generator)
 
     def pgd(self, batch: Batch, objective: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """Return the batch's images after the training attack, which runs in eval mode.

@@ -1,4 +1,4 @@
-"""Training a classifier on labels, with no attack. A subclass can bring any network that gives logits."""
+"""Training a classifier on labels. A subclass can bring any network that gives logits."""
 
 import copy
 from dataclasses import dataclass
@@ -9,11 +9,13 @@ import torch.nn.functional as F
 from torch import Generator, Tensor, nn
 from torch.optim import Optimizer
 
+from trainables.config import SteppedAttack, bounded
 from trainables.data.augment import weak_view
 from trainables.data.splits import Shape
 from trainables.method import Batch
 from trainables.methods.with_backbone import WithBackbone
 from trainables.networks.headed import Headed, require_logits
+from trainables.threat_model import ThreatModel, training_threat
 
 
 class Supervised(WithBackbone):
@@ -60,3 +62,23 @@ class Supervised(WithBackbone):
             return self.network.head.weight.detach(), self.network.head.bias.detach()
         identity = torch.eye(self.data_description.n_classes, device=self.data.device)
         return identity, identity.new_zeros(len(identity))
+
+
+class Attacking(Supervised, abstract=True):
+    """What PGD-AT and TRADES share. A batch has the noise that their attack starts from."""
+
+    @dataclass(frozen=True, kw_only=True)
+    class Config(Supervised.Config, SteppedAttack):
+        train_attack_steps: int = bounded(10, 1)
+        train_attack_reach: float = bounded(2.5, 0, 100)
+
+    @property
+    def train_threat(self) -> ThreatModel:
+        return training_threat(self.config, self.config.train_eps)
+
+    def attack_start(self, x: Tensor, generator: Generator) -> Tensor:
+        raise NotImplementedError
+
+    def batch(self, rows: Tensor, generator: Generator) -> Batch:
+        batch = super().batch(rows, generator)
+        return batch | {"attack_start": self.attack_start(batch["x"], generator)}

@@ -1,4 +1,4 @@
-"""Backbones and projection heads for contrastive methods.
+"""Backbones and projection heads for contrastive and supervised methods.
 
 Clean and adversarial images differ in their statistics, so a network may keep several sets of batch norm. `forward`
 takes the number of the set to use.
@@ -53,6 +53,23 @@ class SmallConv(nn.Module):
         return self.pool(x).permute(0, 2, 3, 1).flatten(1)  # the order in memory, so nothing is copied
 
 
+class PlainConv(nn.Module):
+    """4×4 convolutions of stride 2 and then one linear layer, with no batch norm. 16x32x100 is Wong et al.'s."""
+
+    def __init__(self, shape: Shape, widths: Sequence[int], sets: int) -> None:
+        super().__init__()
+        channels = [shape[0], *widths[:-1]]
+        self.stages = nn.ModuleList(nn.Conv2d(*fans, 4, stride=2, padding=1) for fans in pairwise(channels))
+        self.stages.to(memory_format=torch.channels_last)
+        self.features = widths[-1]
+        self.last = nn.Linear(channels[-1] * math.prod(side >> len(self.stages) for side in shape[1:]), self.features)
+
+    def forward(self, x: Tensor, norm: int) -> Tensor:
+        for stage in self.stages:
+            x = stage(x).relu_()
+        return self.last(x.permute(0, 2, 3, 1).flatten(1)).relu_()
+
+
 class BasicBlock(nn.Module):
     def __init__(self, fan_in: int, fan_out: int, stride: int, sets: int) -> None:
         super().__init__()
@@ -101,5 +118,9 @@ class NormedHead(nn.Module):
         return x
 
 
-BACKBONES: dict[str, Callable[[Shape, Sequence[int], int], Any]] = {"resnet": ResNet, "conv": SmallConv}
+BACKBONES: dict[str, Callable[[Shape, Sequence[int], int], Any]] = {
+    "resnet": ResNet,
+    "conv": SmallConv,
+    "plain": PlainConv,
+}
 """Each builds a module from the shape, the widths and the number of sets of batch norm. `features` is its width."""

@@ -101,7 +101,9 @@ class ExportedModel(nn.Module):
         if self.batch in (None, len(x)):
             return self._run(x)
         padded = torch.cat([x, x.new_zeros(-len(x) % self.batch, *x.shape[1:])])
-        return torch.vmap(self._run, randomness="different")(padded.unflatten(0, (-1, self.batch))).flatten(0, 1)[: len(x)]
+        return torch.vmap(self._run, randomness="different")(padded.unflatten(0, (-1, self.batch))).flatten(0, 1)[
+            : len(x)
+        ]
 
     def _run(self, x: Tensor) -> Tensor:
         values: dict[str, Any] = dict(zip(self.weights, self.buffers(), strict=True))

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from contextlib import AbstractContextManager, nullcontext
 from itertools import accumulate
 
 import torch
@@ -12,6 +13,7 @@ from trainables.data.splits import Data
 from trainables.method import Batch, Method
 from trainables.randomness import seed_globals, stream, stream_seed
 from trainables.training.activity import doing
+from trainables.training.averaging import WeightAverage
 from trainables.training.compiling import CannotCompile, Loss, Program, Tensors
 from trainables.training.stepping import Means, Stepper
 
@@ -24,6 +26,7 @@ class Loop(Stepper):
     """Trains `method` one step at a time. Batch order and noise are functions of the seed and the step."""
 
     batches: Tensor
+    average: WeightAverage | None
 
     def __init__(self, method: Method, data: Data, seed: int, precision: str, compile_from: float = math.inf) -> None:
         self.device = data.device
@@ -101,6 +104,10 @@ class Loop(Stepper):
         self.generator.manual_seed(stream_seed(self.seed, "noise", self.steps))
         return self.hooks.batch(self.batches[self._position], self.generator)
 
+    def as_scored(self) -> AbstractContextManager[None]:
+        """Within this, the method has the weights that are scored."""
+        return self.average.swapped_in() if self.average else nullcontext()
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
@@ -113,9 +120,14 @@ class Loop(Stepper):
     def end_step(self, seconds: float) -> Means:
         self.steps += 1
         self.seconds += seconds
+        if self.average:
+            self.average.update(self.steps - self.phase_starts[self.method.phase])
         if self._position:
             return None
         with doing("between epochs"):
+            if self.average and self.steps in self.phase_starts:  # What follows the phase takes the average.
+                self.average.swap()
+                self.average = None
             self.end_epoch()
         means = {f"train/{name}": total / len(self.batches) for name, total in self.epoch_sums.items()}
         phases_with_steps = len(set(self.phase_starts)) - 1
@@ -131,6 +143,8 @@ class Loop(Stepper):
         tensors = {f"method/{name}": tensor for name, tensor in self.method.state_dict().items()}
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+        if self.average:
+            tensors |= {f"average/{name}": tensor for name, tensor in self.average.average.items()}
         return tensors, {name: getattr(self, name) for name in COUNTERS}
 
     def restore(self, tensors: dict[str, Tensor], values: dict) -> None:
@@ -143,6 +157,9 @@ class Loop(Stepper):
             owner, *index, name = key.split("/")
             if owner == "method":
                 weights[name] = tensor
+            elif owner == "average" and self.average:
+                self.average.average[name].copy_(tensor)
+            if owner != "optimizer":
                 continue
             # Fused kernels walk a parameter and its moments in memory order, so they must be laid out alike.
             parameter = parameters[int(index[0])]
@@ -167,6 +184,9 @@ class Loop(Stepper):
         self.peak_rates = [group["lr"] for group in self.optimizer.param_groups]
         self.batches = self._shuffle()
         self.program = None
+        decay = self.method.config.weight_average
+        is_averaged = decay and self.method.phase_at(self.method.phase).is_averaged
+        self.average = WeightAverage(self.method, decay) if is_averaged else None
 
     def follow_schedule(self) -> None:
         if self.steps in self.phase_starts:

@@ -21,7 +21,7 @@ COPIES = 12
 
 def pack_key(method: type[Method], params: Params) -> object | None:
     """Return a value that is equal for trials that can share a stack, or None for a trial that can share none."""
-    if not method.is_traceable():
+    if not method.is_traceable() or params.get("weight_average") or params.get("score_at") == "best":
         return None
     return method.name, tuple(sorted((key, value) for key, value in params.items() if key not in method.stackable))
 

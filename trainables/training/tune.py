@@ -21,7 +21,7 @@ with collector_paused():
     from trainables.training.messages import STEP_SECONDS
     from trainables.training.pack import Pack
     from trainables.training.recorder import Recorder
-    from trainables.training.trial import Trial
+    from trainables.training.trial import Pretrained, Trial
     from trainables.versions import training_software
 
 IDLE_SECONDS = 0.2
@@ -44,10 +44,11 @@ class PackTrainable(tune.Trainable):
         data: Data,
         read_file: Callable[[Path, int, int], bytes],
         init: bytes | None,
+        pretrained: Pretrained,
         software: dict[str, str],
     ) -> None:
         tune_worker()
-        self.methods, self.init = methods, init
+        self.methods, self.init, self.pretrained = methods, init, pretrained
         self.mismatches = [
             f"the node {ray.util.get_node_ip_address()} has {name} {ours} and the launcher has {software[name]}"
             for name, ours in training_software().items()
@@ -62,7 +63,8 @@ class PackTrainable(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
         pack = ray.get(new_config["pack"])
-        self.pack = Pack([Trial(assignment, self.methods, self.data, resume, self.init) for assignment, resume in pack])
+        trials = [Trial(given, self.methods, self.data, resume, self.init, self.pretrained) for given, resume in pack]
+        self.pack = Pack(trials)
         self.saved_at = time.monotonic()
         self.pausing = False
         return True

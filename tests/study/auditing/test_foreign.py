@@ -15,26 +15,26 @@ from study.storage.store import Store
 from tests.study.commands import run
 from trainables.errors import BadInput
 
-WEIGHT = torch.tensor([1.0, -1.0]).repeat(8) * torch.linspace(0.5, 2, 16)
+WEIGHT = torch.tensor([1.0, -1.0]).repeat(18) * torch.linspace(0.5, 2, 36)
 
 
 @pytest.fixture
 def images(tmp_path):
     """Grey noise, labelled by a linear rule. No attack here reaches black or white."""
-    x = np.random.default_rng(0).integers(80, 176, (40, 4, 4), np.uint8)
+    x = np.random.default_rng(0).integers(80, 176, (40, 6, 6), np.uint8)
     margins = (torch.tensor(x).flatten(1) / 255 - 0.5) @ WEIGHT
     np.savez(tmp_path / "images.npz", images=x, labels=(margins > 0).long().numpy())
     return margins.abs()
 
 
 def linear():
-    layer = nn.Linear(16, 2)
+    layer = nn.Linear(36, 2)
     layer.weight.data, layer.bias.data = torch.stack([0 * WEIGHT, WEIGHT]), torch.tensor([0, -0.5 * WEIGHT.sum()])
     return nn.Sequential(nn.Flatten(), layer)
 
 
 def export(model, path):
-    torch.export.save(torch.export.export(model, (torch.rand(2, 1, 4, 4),)), path)
+    torch.export.save(torch.export.export(model, (torch.rand(2, 1, 6, 6),)), path)
     return str(path)
 
 

@@ -120,9 +120,7 @@ def test_unlabelled_images_serve_pretraining_and_held_out_ones_never_do(tmp_path
     write_layout(tmp_path / "set", "train/a", "train/b", "train/unlabeled", "unlabelled", "test/a", "test/unlabeled")
     data, _ = load_inputs(str(tmp_path / "set"), CAPS, (), {"pretrain_data": "all"})
     assert sorted(numbers(data.pretraining.train)) == sorted([*numbers(data.train), *range(200, 210), *range(300, 310)])
-    data, _ = load_inputs(
-        str(tmp_path / "set"), CAPS, (), {"pretrain_data": f"{tmp_path}/set/unlabelled"}
-    )
+    data, _ = load_inputs(str(tmp_path / "set"), CAPS, (), {"pretrain_data": f"{tmp_path}/set/unlabelled"})
     assert numbers(data.pretraining.train) == list(range(300, 310))
     with pytest.raises(BadInput, match="it has none"):
         load_inputs("digits", CAPS, (), {"pretrain_data": "all"})

@@ -1,6 +1,7 @@
 """A user's own images, in folders and in Parquet."""
 
 import shutil
+from types import SimpleNamespace, parquet
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import torch
 from PIL import Image, ImageOps
 
 from tests.trainables.datasets import load, png, write_folders, write_table
-from trainables.data import encoded, parquet
+from trainables.data import encoded, image_cache
 from trainables.errors import BadInput
 
 
@@ -185,9 +186,12 @@ def test_images_are_decoded_once_until_a_file_changes(tmp_path, monkeypatch):
         load(root)
 
 
-def test_a_set_over_the_memory_limit_is_refused_with_a_size_that_fits(tmp_path, monkeypatch):
+def test_a_set_that_the_disk_cannot_hold_is_refused_and_leaves_nothing(tmp_path, monkeypatch):
     root = write_folders(tmp_path / "set", {"a": 20, "b": 20})
-    monkeypatch.setattr(encoded, "MOST_BYTES", 10 * 360)
-    with pytest.raises(BadInput, match=r"26 images of shape \(3, 10, 12\) need .* train_size to 10"):
+    monkeypatch.setenv("STUDY_DATA", str(tmp_path / "cache"))
+    monkeypatch.setattr(image_cache, "MAPPED_BYTES", 1)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=10 * 360))
+    with pytest.raises(BadInput, match="lower image_size or train_size"):
         load(root)
+    assert not [*tmp_path.glob("cache/*.uint8"), *tmp_path.glob("cache/*.partial")]
     assert len(load(root, train_size=10).train) == 10
