@@ -6,13 +6,13 @@ INSTALLED := .venv/.installed-$(VERSION)
 OFFLINE ?= $(shell tools/offline true 2>/dev/null && echo tools/offline)
 CUDA_TESTS := $(addprefix tests/trainables/,methods/test_contract.py attacks/test_attacks.py training/test_pack.py training/test_cuda.py)
 
-.PHONY: run test test-slow test-cluster soak lint bench gpu gpu-mock install
+.PHONY: run test test-slow test-cluster test-hub soak lint bench gpu gpu-mock install
 
 run: $(INSTALLED)
 	@$(BIN)/python -m study.launch sweep_rho
 
 test: $(INSTALLED)
-	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not cluster and not soak"
+	$(OFFLINE) $(BIN)/python -m pytest -n 2 --dist loadfile -m "not slow and not cluster and not soak and not hub"
 
 test-slow: $(INSTALLED)
 	$(OFFLINE) $(BIN)/python -m pytest -n 2 -m slow
@@ -20,6 +20,10 @@ test-slow: $(INSTALLED)
 # A real `ray up` on throw-away hosts. Needs root, rsync and sshd.
 test-cluster: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH:/usr/sbin" SHARE="$(CURDIR)" tools/two-hosts python -m pytest -m cluster $(ONLY)
+
+# These download two small models from Hugging Face, and start neither Ray nor MLflow.
+test-hub: $(INSTALLED)
+	$(BIN)/python -m pytest -m hub
 
 soak: $(INSTALLED)
 	$(OFFLINE) $(BIN)/python -m pytest -m soak -s
@@ -40,6 +44,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/precision_cost.py
 	$(BIN)/python benchmarks/step_speed.py
 	$(BIN)/python benchmarks/contrastive_speed.py
+	$(BIN)/python benchmarks/supervised_speed.py
 	$(BIN)/python benchmarks/attack_speed.py
 
 # With the Python on PATH, which needs torch and no Ray, Optuna or MLflow.
