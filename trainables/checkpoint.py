@@ -127,6 +127,8 @@ def classifier_from(content: bytes, methods: Mapping[str, type[Method]], task: s
 def _method_of(description: dict, methods: Mapping[str, type[Method]]) -> type[Method]:
     name = description["method"]
     if description.get("built_in", name in BUILT_IN_METHODS and name not in FREE_NAMES):
+        if name not in BUILT_IN_METHODS:
+            raise BadInput(f"it holds the method '{name}' of a newer release; upgrade to load it")
         return BUILT_IN_METHODS[name]
     if name not in methods or methods[name].is_built_in():
         raise BadInput(f"it holds the method '{name}'; import the file that defines it")

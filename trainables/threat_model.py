@@ -169,10 +169,14 @@ NORMS: dict[str, type[ThreatModel]] = {norm.norm: norm for norm in (Linf, L2)}
 def scoring_threat(config: Config | Mapping[str, Any]) -> ThreatModel:
     """Return the threat model that a trial is scored under, from its config or its stored parameters."""
     params = config if isinstance(config, Mapping) else vars(config)
-    # A checkpoint of release 0.1.0 was scored under L∞, whatever a user's own `norm` meant in it.
-    return NORMS.get(str(params.get("norm")).lower(), Linf)(params["eps"])
+    return _threat_named(params.get("norm"))(params["eps"])
 
 
 def training_threat(config: Config, radius: float | Tensor) -> ThreatModel:
     """Return the threat model of a training attack, which has the scoring norm and a radius of its own."""
-    return scoring_threat(config).with_radius(radius)
+    return _threat_named(config.norm)(radius)
+
+
+def _threat_named(norm: object) -> type[ThreatModel]:
+    # A checkpoint of release 0.1.0 was scored under L∞, whatever a user's own `norm` meant in it.
+    return NORMS.get(str(norm).lower(), Linf)

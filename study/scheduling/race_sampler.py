@@ -37,7 +37,7 @@ class RaceSampler(optuna.samplers.BaseSampler):
         complete = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         running = study.get_trials(deepcopy=False, states=[TrialState.RUNNING])
         tried = [other.params[CANDIDATE] for other in complete]
-        results = [Evidence(other.values[0], *other.user_attrs[EVIDENCE]) for other in complete]
+        results = [Evidence(other.values[0], *other.user_attrs.get(EVIDENCE, ())) for other in complete]
         merits, may_lead = to_race_on(self.candidates, tried, results)
         return next_candidate(
             self.candidates,

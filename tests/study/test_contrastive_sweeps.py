@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import trainables
+from search_spaces import Sweep
 from search_spaces.catalogue import find_sweep
 from study.planning.distributions import grid_size, points
 from study.planning.planner import make_plan
@@ -102,7 +103,9 @@ def test_bad_settings_name_their_cause(sweep, typed, message):
 def test_finetuning_is_refused_beside_a_method_that_has_none():
     name, sweep = find_sweep("sweep_gamma")
     with pytest.raises(BadInput, match="vae would not compare"):
-        make_plan(name, replace(sweep, baselines=[VAE]), typed=["protocol=alf"])
+        make_plan(
+            name, Sweep(question="?", method=sweep.method, axis=sweep.axis, baselines=[VAE]), typed=["protocol=alf"]
+        )
 
 
 def test_pretraining_may_not_see_held_out_images(tmp_path):

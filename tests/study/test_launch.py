@@ -124,7 +124,9 @@ def test_the_report_is_rebuilt_from_a_moved_store_without_training(smoke, tmp_pa
     (report := tmp_path / "results" / smoke.folder.name / "report.html").unlink()
     rebuilt = run("report", smoke.folder.name, "--pdf", cwd=tmp_path)
     assert rebuilt.returncode == 0
-    assert [line for line in rebuilt.stdout.splitlines() if line[:1].strip()] == smoke.answer["verdict"]
+    *verdict, offer = [line for line in rebuilt.stdout.splitlines() if line[:1].strip()]
+    assert verdict == smoke.answer["verdict"]
+    assert offer.startswith("To train the winner alone for longer")
     figures = [path.stem for path in sorted(smoke.folder.glob("figures/*.svg"))]
     assert [path.stem for path in sorted(report.parent.glob("figures/*.pdf"))] == figures != []
     assert f"checkpoint {tmp_path}" in rebuilt.stdout

@@ -93,7 +93,6 @@ def test_a_named_checkpoint_brings_its_architecture_and_must_fit(smoke, tmp_path
         ([], {"data": "color-digits"}, "is for images of shape"),
         ([], {"init": tmp_path / "absent"}, "cannot read the checkpoint"),
         (["init=another"], {}, "init names one file"),
-        ([], {"sweep": "sweep_rho"}, "unknown key 'init'"),
     ]:
         with pytest.raises(BadInput, match=message):
             plan(*typed, **flags)

@@ -66,7 +66,14 @@ def test_a_torn_foreign_pickled_or_absent_file_is_named_and_nothing_is_unpickled
             trainables.load(path)
 
 
-@pytest.mark.parametrize(("change", "advice"), [({"method": "mine"}, "import the file"), ({"format": 2}, "upgrade")])
+@pytest.mark.parametrize(
+    ("change", "advice"),
+    [
+        ({"method": "mine", "built_in": False}, "import the file"),
+        ({"method": "later"}, "upgrade"),
+        ({"format": 2}, "upgrade"),
+    ],
+)
 def test_an_unknown_method_or_format_says_what_to_do(tmp_path, content, change, advice):
     tensors, description = from_bytes(content)
     with pytest.raises(BadInput, match=advice):

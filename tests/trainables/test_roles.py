@@ -5,7 +5,7 @@ from trainables.method import Method
 from trainables.methods import AVAESS, SE, VAE, AdvCL
 
 SIZES = ["train_size", "val_size", "test_size"]
-SCORING = [*SIZES, "eps", "attack_steps", "attack_reach", "attack", "probe_penalty"]
+SCORING = ["score_at", *SIZES, "image_size", "norm", "eps", "attack_steps", "attack_reach", "attack", "probe_penalty"]
 
 
 class Newer(Method, abstract=True):
@@ -27,7 +27,7 @@ def test_the_built_in_methods_declare_their_roles():
     assert VAE.keys_with(Role.SIZE) == SIZES
     assert VAE.keys_with(Role.SCORING) == [*SCORING, "preprocessing", "drift_steps"]
     assert AdvCL.keys_with(Role.SCORING) == [*SCORING, "protocol"]
-    assert AdvCL.keys_with(Role.FILE) == ["pretrain_data", "init", "pseudo_labels"]
+    assert AdvCL.keys_with(Role.FILE) == ["init", "backbone_weights", "pretrain_data", "pseudo_labels"]
     assert AVAESS.keys_with(Role.FILE) == ["init"]
     assert SE.keys_with(Role.RADIUS) == AdvCL.keys_with(Role.RADIUS) == ["eps", "train_eps"]
 

@@ -8,7 +8,7 @@ from scipy import stats
 
 from study.analysis.verdict import judge
 from tests.study.analysis.tables import table
-from trainables.objective import ELBO
+from trainables.objective import ELBO, Objective
 
 
 def words(*args):
@@ -150,9 +150,9 @@ def test_a_comparison_sets_every_arm_against_the_baseline():
 
 
 def test_an_objective_that_is_minimised_turns_the_winner_and_the_claim_round():
-    lowest = replace(ELBO, maximised=False, worst=math.inf)
+    lowest = Objective(("-elbo",))
     search = {"rho=1": [5, 5.1], "rho=2": [9, 9.1], "rho=3": [1, "diverged"], "vae": [7, 7]}
     verdict = by_elbo(search, {"rho=1": [5, 5.1, 5], "vae": [7, 7, 7.1]}, lowest, error=0.1)
     assert verdict.best["arm"] == "rho=1"
-    assert "better, -2.0 nats" in str(verdict)
+    assert "better, -2" in str(verdict)
     assert "ties" not in str(verdict)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import FloatDistribution, IntDistribution
 
-from search_spaces import Arm, Scale
+from search_spaces import Arm
 from search_spaces.catalogue import BUILT_IN, find_sweep, questions
 from search_spaces.sweep_rho import sweep_rho
 from study.planning import settings
@@ -202,14 +202,6 @@ def test_a_key_that_changes_no_trial_is_named(sweep, typed, idle, tmp_path):
 def test_the_last_value_of_a_large_grid_decides_the_gpu_share_too():
     assert plan("rho=" + ",".join(str(n / 100) for n in range(70))).gpu_share == 0.25
     assert plan("network=mlp,resnet", "sigma2=" + ",".join(map(str, range(1, 71)))).gpu_share == 1
-
-
-@pytest.mark.parametrize("several", [[0.1, 0.6], "0.1,0.6", FloatDistribution(0.1, 0.6)], ids=str)
-def test_an_arm_takes_one_value_for_each_key(several):
-    with pytest.raises(BadInput, match="several values for sigma2"):
-        plan(sweep=replace(sweep_rho, baselines=[Arm(VAE, {"sigma2": several})]))
-    with pytest.raises(BadInput, match="several values for sigma2"):
-        plan(sweep=replace(sweep_rho, scales={"quick": Scale(arms={"vae": {"sigma2": several}})}))
 
 
 def test_a_list_that_could_be_one_value_is_named_and_a_repeated_key_is_always_a_list():

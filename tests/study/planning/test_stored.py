@@ -76,6 +76,11 @@ def test_a_study_of_format_1_extends_under_a_changed_recipe_and_a_new_parameter(
         "dropout": 0.0,
         "attack": "pgd",
         "probe_penalty": "0.0001",
+        "norm": "linf",
+        "image_size": 0,
+        "init": "none",
+        "score_at": "last",
+        "weight_average": 0,
     }
     assert load(stored.checkpoint(0)).method.config.dropout == 0
     assert Ledger(stored.folder).records[: len(stored.records)] == stored.records

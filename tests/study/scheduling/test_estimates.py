@@ -46,10 +46,14 @@ def test_the_hours_are_each_phases_steps_at_its_own_pace(clock, tmp_path, sweep,
     assert f"about {seconds / 60:.2g} core-minutes" in text
 
 
-@pytest.mark.parametrize(
-    "given", [[str(SWEEPS / "paced.py")], ["sweep_gamma", "network=resnet"], ["sweep_rho", "lr=1e30"]], ids=str
-)
-def test_there_is_no_estimate_for_a_users_loss_a_resnet_on_a_cpu_or_a_rate_that_diverges(tmp_path, given):
+def test_a_users_own_method_has_an_estimate(tmp_path):
+    text, sizes = describe_plan(make_plan(*find_sweep(str(SWEEPS / "paced.py")), gpus=0), Store(tmp_path))
+    assert sizes["core_hours"] > 0
+    assert "timing" in text
+
+
+@pytest.mark.parametrize("given", [["sweep_gamma", "network=resnet"], ["sweep_rho", "lr=1e30"]], ids=str)
+def test_there_is_no_estimate_for_a_resnet_on_a_cpu_or_a_rate_that_diverges(tmp_path, given):
     text, sizes = describe_plan(make_plan(*find_sweep(given[0]), typed=given[1:], gpus=0), Store(tmp_path))
     assert sizes["core_hours"] is None
     assert "timing" not in text

@@ -41,7 +41,7 @@ def test_the_path_chooses_what_separate_fits_would_and_the_classifier_holds_it(d
     assert found.metrics["val/robust_accuracy"] == pytest.approx(alone[expected]["val/robust_accuracy"], abs=0.011)
     assert found.metrics["test/robust_accuracy"] == found.metrics[f"frontier/test/{expected}/robust"]
     right = found.classifiers["class"](as_float(digits.test.images)).argmax(1) == digits.test.first_labels
-    assert torch.equal(right, found.right["test/clean_accuracy"])
+    assert torch.equal(right, found.by_image["test/clean_accuracy"].bool())
 
 
 def test_five_points_of_clean_accuracy_may_go_and_no_more():

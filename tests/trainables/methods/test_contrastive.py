@@ -230,7 +230,7 @@ def test_finetuning_ends_on_the_best_validation_epoch(digits, monkeypatch, proto
         seen.append(
             copy.deepcopy((classifier.weight.detach(), classifier.method.backbone.stages[0].layer.weight.detach()))
         )
-        return {"robust_accuracy": torch.tensor(next(scores))}
+        return {"robust_accuracy": torch.arange(10) < 10 * next(scores)}
 
     monkeypatch.setattr(finetuning, "accuracies", scripted)
     _, tensors = trained(digits, protocol=protocol, epochs=1, finetune_epochs=3)
