@@ -124,10 +124,11 @@ def test_bf16_gradients_point_the_way_of_float32_ones(name, digits):
     for phase in (phase for phase, epochs in enumerate(method.phases()) if epochs):
         method.phase = phase
         batch, gradients = method.batch(torch.arange(64), stream("cpu")), []
+        trained = [parameter for parameter in method.parameters() if parameter.requires_grad]
         for enabled in (False, True):
             with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
                 loss = method.loss(batch)["loss"]
-            found = torch.autograd.grad(loss, list(method.parameters()), materialize_grads=True)
+            found = torch.autograd.grad(loss, trained, materialize_grads=True)
             gradients.append(torch.cat([part.flatten() for part in found]))
         assert (gradients[0] - gradients[1]).norm() < 0.15 * gradients[0].norm()
 
