@@ -11,6 +11,7 @@ from tests.study.commands import launch, run
 from tests.trainables.datasets import write_folders
 from trainables.method import METHODS
 from trainables.methods.contrastive import Contrastive
+from trainables.methods.supervised import Supervised
 
 ROOT = Path(__file__).parents[1]
 # The manual gives these in words.
@@ -52,9 +53,10 @@ def defaults_in(page):
 
 def test_every_parameter_is_documented_with_its_default():
     for method in filter(lambda method: method.is_built_in(), METHODS.values()):
-        documented = defaults_in("methods.md") | (
-            defaults_in("contrastive.md") if issubclass(method, Contrastive) else {}
-        )
+        documented = defaults_in("methods.md")
+        for family, page in [(Contrastive, "contrastive.md"), (Supervised, "supervised.md")]:
+            if issubclass(method, family):
+                documented |= defaults_in(page)
         for name, parameter in method.parameters_by_name().items():
             if (method.name, name) not in OWN_DEFAULTS:
                 text = documented.get((method.name, name)) or documented[None, name]

@@ -124,7 +124,7 @@ class Launched:
             ]
             assert sorted((point.step, point.value) for point in history) == curve
             if row["state"] == "complete":
-                before = row["cluster_epochs"] if row.get("cluster_weight") else 0
+                before = row["cluster_epochs"] if row.get("cluster_weight") else row.get("teacher_epochs") or 0
                 assert [point[0] for point in curve] == list(
                     range(1, before + row["epochs"] + (row.get("post_epochs") or 0) + 1)
                 )
