@@ -5,6 +5,7 @@ A survey for finding the worst gap. The other benchmarks hold the ratios to base
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,16 +19,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from PIL import Image
+from torch.utils.data import TensorDataset
 
 import study
 import trainables
 from search_spaces import recipes
-from trainables.attacks.catalogue import ATTACKS
+from trainables.attacks.catalogue import ATTACKS, Limit
 from trainables.attacks.job import run_attack
 from trainables.data.named import load_data
 from trainables.hardware import training_precision, tune_worker
 from trainables.method import METHODS
-from trainables.threat_model import Linf
+from trainables.threat_model import L2, Linf
 from trainables.training.loop import Loop
 
 ALL = {"train_size": 10**6, "val_size": 10**6, "test_size": 10**6}
@@ -71,24 +73,31 @@ def commands() -> str:
 
 
 def attacks(checkpoint: str) -> None:
-    print("attacks on an AVAE, at eps 0.02: 10 and 100 images")
+    print("attacks on an AVAE, at eps 0.02, or 0.5 in L2: 10 and 100 images")
     model, test = trainables.load(checkpoint), load_data("color-digits", ALL).test
     for name, attack in ATTACKS.items():
         parts = [(test.floats(slice(n)), test.first_labels[:n]) for n in (10, 100)]
         run_attack(name, attack, model, parts[0][0][:1], parts[0][1][:1], Linf(0.9))  # imports its library
         show(name, *(partial(run_attack, name, attack, model, *part, Linf(0.02)) for part in parts))
+        if attack.limit is Limit.BALL:
+            show(f"{name}, L2", *(partial(run_attack, name, attack, model, *part, L2(0.5)) for part in parts))
 
 
 def loaders(folder: Path) -> None:
     print("loaders: first and second load")
+    datasets = {}
     for n in (1000, 20_000):
-        cells = []
-        for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(n, 32, 32, 3), dtype=np.uint8)):
+        cells, images = [], np.random.default_rng(0).integers(256, size=(n, 32, 32, 3), dtype=np.uint8)
+        np.savez(folder / f"{n}.npz", images=images, labels=np.arange(n) % 10)
+        datasets[n] = TensorDataset(torch.from_numpy(images).permute(0, 3, 1, 2), torch.arange(n) % 10)
+        for number, pixels in enumerate(images):
             Image.fromarray(pixels).save(content := io.BytesIO(), "jpeg")
             (file := folder / f"folder{n}/{number % 10}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content.getvalue())
             cells.append({"bytes": content.getvalue(), "path": None})
         pq.write_table(pa.table({"img": cells, "label": np.arange(n) % 10}), folder / f"{n}.parquet")
+        rows = "".join(f"{number}.jpg,{number % 10}\n" for number in range(n))
+        (folder / f"folder{n}/labels.csv").write_text(f"file,label\n{rows}")
     photo = Image.effect_noise((4000, 3000), 4).convert("RGB")
     for number in range(100):
         (file := folder / f"photos/{number % 2}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
@@ -97,8 +106,14 @@ def loaders(folder: Path) -> None:
     for name in ("digits", "mnist"):
         show(name, *[partial(load_data, name, ALL)] * 2)
     os.environ["STUDY_DATA"] = str(folder / "cache")
-    for name in ("folder1000", "folder20000", "photos", "1000.parquet", "20000.parquet"):
-        show(name, *[partial(load_data, str(folder / name), ALL)] * 2)
+    show("photos", *[partial(load_data, str(folder / "photos"), ALL)] * 2)
+    for n, dataset in datasets.items():
+        for name in (f"folder{n}/labels.csv", f"{n}.parquet", f"{n}.npz"):
+            show(name, *[partial(load_data, str(folder / name), ALL)] * 2)
+        (folder / f"folder{n}/labels.csv").unlink()
+        shutil.rmtree(folder / "cache")  # which has this folder's images by now
+        show(f"folder{n}", *[partial(load_data, str(folder / f"folder{n}"), ALL)] * 2)
+        show(f"a Dataset of {n}", *[partial(load_data, dataset, ALL)] * 2)
 
 
 def steps() -> None:

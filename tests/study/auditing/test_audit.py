@@ -133,3 +133,19 @@ def test_a_users_two_class_folder_of_oblong_images_is_audited_registered_and_eva
         "evaluate", study.folder, "--attack", "color,spatial,autoattack", "--images", 2, cwd=tmp_path.parent
     )
     assert "autoattack-custom L∞ 0.0001     1.000" in evaluated.stdout, evaluated.stderr
+
+
+@pytest.mark.slow
+def test_a_collapsed_one_step_model_does_not_win_and_the_audit_names_it(tmp_path):
+    settings = "network=conv encoder=16x32 epochs=40 batch_size=50 lr=0.01 lr_warmup=0.3 eps=0.3 train_eps=0.3"
+    settings += " train_attack_noise=0 train_attack_reach=1 train_attack_steps=1,3 score_at=last baselines=none"
+    flags = ["--scale", "smoke", "--trials", 2, "--no-confirm", *(f"--set={setting}" for setting in settings.split())]
+    study = launch("sweep_fast_at", *flags, cwd=tmp_path)
+    one_step, three_steps = sorted(study.rows, key=lambda row: row["train_attack_steps"])
+    assert study.answer["best"]["checkpoint"] == three_steps["checkpoint"]
+
+    done = run("evaluate", one_step["checkpoint"], "--audit", "--images", 30, "--json", cwd=tmp_path)
+    answer = json.loads(done.stdout)
+    assert answer["audit"]["accuracies"]["fgsm"] > 0.6 > 0.1 > answer["audit"]["accuracies"]["pgd"]
+    assert not answer["audit"]["passed"]
+    assert "It has collapsed: it resists one step" in " ".join(answer["verdict"])

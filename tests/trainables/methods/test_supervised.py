@@ -1,4 +1,4 @@
-"""PGD-AT and TRADES against plain versions, the best epoch, weight averaging, and a collapsed model."""
+"""PGD-AT and TRADES against plain versions, the best epoch, and weight averaging."""
 
 import copy
 
