@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import mlflow
+import numpy as np
 import pytest
 import torch
 from mlflow import MlflowClient
@@ -62,6 +63,26 @@ def heads_ledger(name, tmp_path):
 
 def hosts(records):
     return {point.metrics.get("train/on_worker") for record in records for point in record.curve} - {None}
+
+
+def test_large_data_reaches_each_host_as_one_file_and_is_attacked_there(cluster, tmp_path):
+    """It comes first, since `answer` stops the worker."""
+    labels = np.arange(5200) % 2
+    images = np.zeros((len(labels), 96, 96), np.uint8)
+    images[:, 0], images[labels == 1, 48:] = np.random.default_rng(0).integers(256, size=(len(labels), 96)), 255
+    np.savez_compressed(tmp_path / "bands.npz", images=images, labels=labels)
+    wait_until(lambda: "raylet" in ssh("worker", "ps -e"), seconds=240)
+    settings = [f"--set={setting}" for setting in ("train_size=3700", "epochs=2", "norm=l2", "references=none")]
+    flags = ["--cluster", cluster, "--data", "bands.npz", "--name", "large", "--seeds", 4, "--audit-size", 0]
+    launched = run("launch", SWEEP, *flags, *settings, cwd=tmp_path)
+    assert launched.returncode == 0, launched.stderr
+    assert hosts(heads_ledger("large", tmp_path).records) == {0, 1}
+    for host in ("head", "worker"):
+        assert ssh(host, "find ~ -name 'decoded-*.uint8' -printf '%s '").split() == [str(3700 * 96 * 96)]
+
+    attacked = run("evaluate", "large", "--cluster", cluster, "--attack", "pgd", "--images", 10, "--json", cwd=tmp_path)
+    assert attacked.returncode == 0, attacked.stderr
+    assert json.loads(attacked.stdout)["table"]
 
 
 @pytest.fixture(scope="module")

@@ -63,9 +63,8 @@ def test_every_method_goes_on_from_its_own_checkpoint(name, tmp_path):
     first.save(tmp_path / "first")
     still = {"init": str(tmp_path / "first"), "lr": 1e-12}
     second = study.train_trial(METHODS[name], settings | still, seed=1)
-    torch.testing.assert_close(
-        dict(second.model.method.named_parameters()), dict(first.model.method.named_parameters())
-    )
+    taken = second.model.method.borrowed_method() or second.model.method
+    torch.testing.assert_close(dict(taken.named_parameters()), dict(first.model.method.named_parameters()))
     assert len(second.curves["train/loss"]) == 1
 
 

@@ -1,7 +1,7 @@
 """A user's own images, in folders and in Parquet."""
 
 import shutil
-from types import SimpleNamespace, parquet
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import torch
 from PIL import Image, ImageOps
 
 from tests.trainables.datasets import load, png, write_folders, write_table
-from trainables.data import encoded, image_cache
+from trainables.data import encoded, image_cache, parquet
 from trainables.errors import BadInput
 
 
