@@ -70,21 +70,13 @@ def test_exits_a_crash_and_a_hang_read_as_what_they_are_and_each_trials_output_i
 @pytest.fixture
 def two_nodes():
     """The address of a cluster on this machine whose head trains nothing."""
-    from ray.cluster_utils import Cluster
-
     if list(psutil.net_if_addrs()) != ["lo"]:
         pytest.skip("needs a loopback-only network, as tools/offline makes")
     with TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch, patch.dict(os.environ):
         os.environ["RAY_TMPDIR"] = scratch
-        Path(scratch, "ray").mkdir()  # Ray notes the cluster's address there.
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": scratch}
-        cluster = Cluster(initialize_head=True, head_node_args=head)
-        try:
-            cluster.add_node(num_cpus=3)
-            yield cluster.address
-        finally:
-            cluster.shutdown()
-            os.unsetenv("RAY_ADDRESS")  # Ray sets it behind the back of os.environ.
+        command = [sys.executable, Path(__file__).with_name("two_nodes.py")]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as cluster:
+            yield cluster.stdout.readline().strip()
 
 
 @pytest.mark.slow
