@@ -66,7 +66,8 @@ def test_a_setting_overrides_an_arms_released_value_but_turns_on_nothing_that_it
 @pytest.mark.slow
 @pytest.mark.parametrize("sweep", SWEEPS)
 def test_a_resnet_18_step_of_every_paper_arm(sweep):
-    planned, images = plan(sweep, "batch_size=2", scale="paper"), torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8)
+    planned = plan(sweep, "batch_size=2", "cluster_backbone=none", scale="paper")  # It would be downloaded.
+    images = torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8)
     data = replace(planned.data, train=Split(images, {"class": torch.arange(2)}), mirrors=True)
     for arm, configuration in arms(planned).items():
         method = planned.methods[configuration.method].create(configuration.params, data.shape, 0)
@@ -162,7 +163,7 @@ def test_an_encoder_is_pretrained_on_one_table_and_then_finetuned_from_its_check
 
     init = f"init={first.answer['best']['checkpoint']}"
     with pytest.raises(BadInput, match="init has alpha_schedule=linear and the arm method=advcl has none"):
-        plan("compare_contrastive", init, "method=advcl", data=str(tmp_path / "third.parquet"))
+        plan("compare_contrastive", init, "method=advcl", "protocol=alf", data=str(tmp_path / "third.parquet"))
     settings = [
         part for key in (init, "method=advcl_ip", "protocol=alf", "finetune_epochs=20") for part in ("--set", key)
     ]

@@ -14,6 +14,7 @@ from trainables.evaluation.scores import score_alone, with_tasks_of
 from trainables.method import Method
 from trainables.objective import Objective
 from trainables.randomness import stream_seed
+from trainables.threat_model import scoring_threat
 
 MOST_FEATURES = 1024
 """A probe's cost grows with the square of its features, so larger images are projected on this many directions."""
@@ -47,7 +48,9 @@ def score_references(
     data = with_tasks_of(objective, data)
     if len(data.train) > most_images:
         data = replace(data, train=data.train.spread(most_images))
-    pixels = Pixels(Config(**{key: params[key] for key in Pixels.keys_with(Role.SCORING)}), data.shape)
+    scoring = {key: params[key] for key in Pixels.keys_with(Role.SCORING)}
+    scoring["norm"] = scoring_threat(params).norm  # A user's method may spell it in a way of its own.
+    pixels = Pixels(Config(**scoring), data.shape)
     pixels.prepare(data)
 
     commonest_class = data.train.first_labels.bincount().argmax()
