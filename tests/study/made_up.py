@@ -1,6 +1,7 @@
 """Launches in which scores are made up, so that nothing trains."""
 
 import shlex
+from itertools import product
 
 import numpy as np
 import optuna
@@ -65,7 +66,10 @@ class Launcher:
                 if not schedule.startable:
                     break
                 record = schedule.take()
-                ledger.update(self.update(record.trial, score(record.slot)))
+                update = self.update(record.trial, score(record.slot))
+                for point, split in product(update.points, ("val", "test")):
+                    point.metrics.update(plan.objective.with_mean(point.metrics, split))
+                ledger.update(update)
                 schedule.release(record)
                 ran.append(record.slot)
         assert len(ran) <= predicted

@@ -120,6 +120,8 @@ def by_elbo(search, confirm=None, objective=ELBO, error=3):
         for split in ("val", "test"):
             row[f"{split}/elbo"] = row.pop(f"{split}/robust_accuracy", None)
             row |= {f"{split}/clean_accuracy": 0.9, f"{split}/collapse_percent": 25, f"{split}/elbo_error": error}
+            if objective.attacked:
+                row[f"{split}/robust_accuracy"] = 0.5
     return judge(made)
 
 

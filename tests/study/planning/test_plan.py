@@ -45,7 +45,10 @@ def test_every_arm_of_a_built_in_sweep_has_its_rate_and_its_noise_tuned(name, sc
         wanted = {"lr", "sigma2"} & arm.method.parameters_by_name().keys()
         if space.with_defaults(arm.method, arm.pins).get("learn_sigma2") or name == "sweep_sigma2_init":
             wanted.discard("sigma2")  # It is learned, or holding it is what the baseline is for.
-        assert wanted <= space.varied.keys() - arm.pins.keys(), arm.name
+        if (name, arm.name) in [("sweep_fast_at", "published"), ("sweep_finetune", "as_it_came")]:
+            wanted.discard("lr")  # One is a given recipe, and the other does not train.
+        own = {key.removeprefix(f"{arm.name}.") for key in space.varied if "." in key}
+        assert wanted <= own | (space.varied.keys() - arm.pins.keys()), arm.name
 
 
 def test_the_default_name_says_what_is_unusual():

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from benchmarks import plain_contrastive
+from trainables.attacks.pgd import pgd
 from trainables.checkpoint import from_bytes
 from trainables.data.splits import as_float
 from trainables.evaluation import finetuning
@@ -180,8 +181,8 @@ def test_pseudo_labels_come_from_a_clean_encoder_and_pretraining_then_starts_afr
 
 def test_trades_is_cross_entropy_plus_six_kls_at_the_worst_neighbour(digits, monkeypatch):
     method, batch = ready("acl", digits, FINETUNING, protocol="aff", eps=0.1)
-    attack, found = finetuning.pgd, []
-    monkeypatch.setattr(finetuning, "pgd", lambda *args: found.append(attack(*args)) or found[-1])
+    found = []
+    monkeypatch.setattr("trainables.losses.trades.pgd", lambda *args: found.append(pgd(*args)) or found[-1])
     twin, loss = copy.deepcopy(method), method.loss(batch)["loss"]
 
     def kl(x):

@@ -204,8 +204,8 @@ def test_a_study_ranked_by_elbo_runs_no_attack_and_disqualifies_a_diverged_trial
 
 
 def test_the_best_validation_epoch_is_saved_also_across_a_resume(digits, monkeypatch):
-    scores = iter([0.2, 0.7, 0.5, 0.6])
-    monkeypatch.setattr("trainables.training.trial.all_scores", lambda *_: {"val/robust_accuracy": next(scores)})
+    scores = ({"val/clean_accuracy": 0.9, "val/robust_accuracy": robust} for robust in (0.2, 0.7, 0.5, 0.6))
+    monkeypatch.setattr("trainables.training.trial.all_scores", lambda *_: next(scores))
     params = {"epochs": 4, "eval_every": 1, "batch_size": 1000, "encoder": "8", "decoder": "8"}
     assignment = Assignment(trial=0, method="vae", params=params, seed=0)
     first = Trial(assignment, METHODS, digits)
@@ -244,7 +244,11 @@ def test_parameters_that_are_said_to_be_idle_change_nothing(method, params):
     small = {"network": "conv", "encoder": "4x4x4", "latent": 4, "epochs": 2, "batch_size": 16, "lr": 0.01} | params
     expected, config = checkpoint_and_config()
     values = {key: getattr(config, key) for key in config.idle()}
-    others = {key: False if value is True else type(value)(0.8 * value) for key, value in values.items()}
+    other_than = {"none": "timm/resnet18", "hub": "none"}
+    others = {key: other_than[value] for key, value in values.items() if isinstance(value, str)}
+    others |= {
+        key: False if value is True else type(value)(0.8 * value) for key, value in values.items() if key not in others
+    }
     found = checkpoint_and_config(**others)[0]
     weights = [key for key in expected if "schedule" not in key]
     assert others and all(found[key].equal(expected[key]) for key in weights)
