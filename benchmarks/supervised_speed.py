@@ -10,9 +10,10 @@ from plain_supervised import LOSSES
 from trainables.data.named import load_data
 from trainables.data_description import DataDescription
 from trainables.hardware import best_device, training_precision, tune_worker
-from trainables.method import METHODS
+from trainables.methods import PGDAT, TRADES
 from trainables.training.loop import Loop
 
+METHODS = {method.name: method for method in (PGDAT, TRADES)}
 CASES = {
     "Wong et al.'s network, batch 100": ({"network": "plain", "encoder": "16x32x100", "batch_size": 100}, 9),
     "ResNet-18, batch 16": ({"network": "resnet", "encoder": "64x128x256x512", "batch_size": 16}, 2),
