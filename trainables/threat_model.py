@@ -169,14 +169,15 @@ NORMS: dict[str, type[ThreatModel]] = {norm.norm: norm for norm in (Linf, L2)}
 def scoring_threat(config: Config | Mapping[str, Any]) -> ThreatModel:
     """Return the threat model that a trial is scored under, from its config or its stored parameters."""
     params = config if isinstance(config, Mapping) else vars(config)
-    return _threat_named(params.get("norm"))(params["eps"])
+    return threat_named(params.get("norm"))(params["eps"])
 
 
 def training_threat(config: Config, radius: float | Tensor) -> ThreatModel:
     """Return the threat model of a training attack, which has the scoring norm and a radius of its own."""
-    return _threat_named(config.norm)(radius)
+    return threat_named(config.norm)(radius)
 
 
-def _threat_named(norm: object) -> type[ThreatModel]:
+def threat_named(norm: object) -> type[ThreatModel]:
+    """Return the threat model that a trial's `norm` names, in any letter case."""
     # A checkpoint of release 0.1.0 was scored under L∞, whatever a user's own `norm` meant in it.
     return NORMS.get(str(norm).lower(), Linf)

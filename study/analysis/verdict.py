@@ -17,7 +17,7 @@ from study.analysis.yardsticks import equal_clean_in_words, references_in_words,
 from study.base.text import command, format_value, pluralize
 from trainables.chance import are_uneven
 from trainables.objective import ACCURACIES, ROBUST_ACCURACY, format_metric, metric_label
-from trainables.threat_model import L2
+from trainables.threat_model import L2, threat_named
 
 
 @dataclass(frozen=True)
@@ -251,5 +251,5 @@ def _scores_in_words(standing: Standing, about: About) -> Iterator[str]:
 def _attack_in_words(about: About) -> str:
     eps, steps, norm = map(about.definition.value, ("eps", "attack_steps", "norm"))
     losses = "" if about.definition.value("attack") == "pgd" else " on two losses"
-    radius = "L2 eps" if str(norm).lower() == L2.norm else "eps"
+    radius = "L2 eps" if threat_named(norm) is L2 else "eps"
     return f"PGD{losses}, {radius} {format_value(eps)}, {steps} steps"
